@@ -1,0 +1,1 @@
+"""HiMAE: an open masked autoencoder for wrist PPG."""

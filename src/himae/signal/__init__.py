@@ -1,0 +1,1 @@
+"""Time, windows, conditioning and simulation: NumPy only, no files."""
