@@ -1,0 +1,1 @@
+"""Files in and out: recordings, tables, manifests and the window store."""
