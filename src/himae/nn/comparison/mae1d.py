@@ -1,0 +1,92 @@
+"""A transformer masked autoencoder (He et al. 2022) over patches of a waveform."""
+
+import math
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from himae.errors import InputError
+
+HEAD_WIDTH = 64
+
+
+class MAE1D(nn.Module):
+    """`forward` embeds whole windows; `draw_mask` and `reconstruct` pretrain the encoder."""
+
+    def __init__(
+        self,
+        width: int = 256,
+        depth: int = 8,
+        decoder_width: int = 128,
+        decoder_depth: int = 2,
+        patch: int = 25,
+        mask_ratio: float = 0.75,
+    ) -> None:
+        super().__init__()
+        self.patch, self.mask_ratio = patch, mask_ratio
+        self.to_tokens = nn.Linear(patch, width)
+        self.encoder = _transformer(width, depth)
+        self.to_decoder = nn.Linear(width, decoder_width)
+        self.mask_token = nn.Parameter(0.02 * torch.randn(decoder_width))
+        self.decoder = _transformer(decoder_width, decoder_depth)
+        self.to_samples = nn.Linear(decoder_width, patch)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.encoder(self._tokens(x)).mean(1)
+
+    def draw_mask(self, x: Tensor, generator: torch.Generator | None = None) -> Tensor:
+        """Hide (True) the same number of random whole patches in every window."""
+        batch, _, length = x.shape
+        patches = math.ceil(length / self.patch)
+        device = x.device if generator is None else generator.device
+        ranks = torch.rand(batch, 1, patches, generator=generator, device=device).argsort(-1)
+        hidden = ranks < int(patches * self.mask_ratio)
+        return hidden.repeat_interleave(self.patch, -1)[..., :length].to(x.device)
+
+    def reconstruct(self, x: Tensor, mask: Tensor) -> Tensor:
+        """Predict every sample from the patches that `mask` leaves wholly visible."""
+        visible = ~self._patches(mask).any(-1)
+        if visible.sum(1).diff().any():
+            raise InputError("MAE1D needs as many visible patches in every window: use its draw_mask.")
+        tokens = self._tokens(x)
+        encoded = self.to_decoder(self.encoder(tokens[visible].unflatten(0, (len(x), -1))))
+        blanks = self.mask_token.to(encoded.dtype).expand(*visible.shape, -1)
+        decoded = self.decoder(_with_positions(blanks.masked_scatter(visible.unsqueeze(-1), encoded)))
+        return self.to_samples(decoded).reshape(len(x), 1, -1)[..., : x.shape[-1]]
+
+    def _patches(self, x: Tensor) -> Tensor:
+        """(B, 1, L) -> (B, patches, patch), the last one filled with zeros."""
+        return functional.pad(x, (0, -x.shape[-1] % self.patch)).reshape(x.shape[0], -1, self.patch)
+
+    def _tokens(self, x: Tensor) -> Tensor:
+        return _with_positions(self.to_tokens(self._patches(x)))
+
+
+def _transformer(width: int, depth: int) -> nn.Sequential:
+    # nn.TransformerEncoder would start every layer from the same weights.
+    layers = (
+        nn.TransformerEncoderLayer(
+            width,
+            width // HEAD_WIDTH,
+            4 * width,
+            dropout=0,
+            activation="gelu",
+            batch_first=True,
+            norm_first=True,
+        )
+        for _ in range(depth)
+    )
+    return nn.Sequential(*layers, nn.LayerNorm(width))
+
+
+def _with_positions(tokens: Tensor) -> Tensor:
+    """Add fixed sinusoidal positions.
+
+    Evenly spaced frequencies keep a few dozen positions distinct. Most of the usual geometric series is
+    constant over so few tokens.
+    """
+    _, count, width = tokens.shape
+    frequencies = torch.linspace(0.02, math.pi, width // 2, device=tokens.device)
+    angles = torch.arange(count, device=tokens.device).unsqueeze(1) * frequencies
+    return tokens + torch.cat([angles.sin(), angles.cos()], dim=1)

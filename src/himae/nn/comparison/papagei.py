@@ -1,0 +1,100 @@
+"""PaPaGei-S (Pillai et al. 2025). Attribute names are the tensor names of its published weights."""
+
+from pathlib import Path
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from himae.errors import InputError
+
+UPSAMPLING = 125 / 100  # its rate over ours
+BLOCKS = 18
+FIRST_WIDTH = 32
+EMBEDDING_WIDTH = 512
+KERNEL = 3
+EXPERTS = 3
+
+
+class PaPaGei(nn.Module):
+    """Resamples to 125 Hz, z-scores, and returns the projected embedding that its authors probe."""
+
+    def __init__(self, dropout: float = 0.5) -> None:
+        super().__init__()
+        widths = [FIRST_WIDTH * 2 ** (index // 4) for index in range(BLOCKS)]
+        self.first_block_conv = _SameConv(1, FIRST_WIDTH)
+        self.first_block_bn = nn.BatchNorm1d(FIRST_WIDTH)
+        self.basicblock_list = nn.Sequential(
+            *(
+                _Block(widths[max(index - 1, 0)], width, 1 + index % 2, dropout, is_first=index == 0)
+                for index, width in enumerate(widths)
+            )
+        )
+        self.final_bn = nn.BatchNorm1d(widths[-1])
+        self.dense = nn.Linear(widths[-1], EMBEDDING_WIDTH)
+        self.expert_layers_1, self.gating_network_1 = _pretraining_head(widths[-1], nn.ReLU())
+        self.expert_layers_2, self.gating_network_2 = _pretraining_head(
+            widths[-1], nn.ReLU(), nn.Dropout(0.3)
+        )
+
+    def forward(self, x: Tensor) -> Tensor:
+        x = functional.interpolate(x, scale_factor=UPSAMPLING, mode="linear")
+        x = functional.instance_norm(x, eps=1e-10)
+        x = self.first_block_bn(self.first_block_conv(x)).relu()
+        return self.dense(self.final_bn(self.basicblock_list(x)).relu().mean(-1))
+
+
+def load_papagei(path: str | Path) -> PaPaGei:
+    """Load the authors' papagei_s.pt. Every tensor must be there, and nothing else."""
+    model = PaPaGei()
+    try:
+        state = torch.load(path, map_location="cpu", weights_only=True)
+        model.load_state_dict({name.removeprefix("module."): tensor for name, tensor in state.items()})
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from error
+    except Exception as error:  # torch.load has no one error type for a foreign file
+        raise InputError(
+            f"{path} does not hold the weights of PaPaGei-S: give papagei_s.pt from zenodo.org/records/13983110."
+        ) from error
+    return model.eval()
+
+
+class _SameConv(nn.Module):
+    """A convolution with TensorFlow's "same" padding, which puts the odd zero at the end."""
+
+    def __init__(self, inputs: int, outputs: int, stride: int = 1) -> None:
+        super().__init__()
+        self.stride = stride
+        self.conv = nn.Conv1d(inputs, outputs, KERNEL, stride)
+
+    def forward(self, x: Tensor) -> Tensor:
+        padding = KERNEL - 1 - (x.shape[-1] - 1) % self.stride
+        return self.conv(functional.pad(x, (padding // 2, padding - padding // 2)))
+
+
+class _Block(nn.Module):
+    """A pre-activation residual block. Its shortcut has no weights: it pools time and pads channels."""
+
+    def __init__(self, inputs: int, outputs: int, stride: int, dropout: float, is_first: bool) -> None:
+        super().__init__()
+        self.stride, self.is_first, self.margin = stride, is_first, (outputs - inputs) // 2
+        self.bn1 = nn.BatchNorm1d(inputs).requires_grad_(not is_first)
+        self.conv1 = _SameConv(inputs, outputs, stride)
+        self.bn2 = nn.BatchNorm1d(outputs)
+        self.conv2 = _SameConv(outputs, outputs)
+        self.activate = nn.Sequential(nn.ReLU(), nn.Dropout(dropout))
+
+    def forward(self, x: Tensor) -> Tensor:
+        branch = self.conv1(x if self.is_first else self.activate(self.bn1(x)))
+        branch = self.conv2(self.activate(self.bn2(branch)))
+        shortcut = functional.pad(x, (0, self.stride - 1, self.margin, self.margin))
+        return branch + (functional.max_pool1d(shortcut, self.stride) if self.stride > 1 else shortcut)
+
+
+def _pretraining_head(width: int, *middle: nn.Module) -> tuple[nn.Module, nn.Module]:
+    """A mixture of experts and its gate: part of the published file and size, but not of the embedding."""
+    experts = nn.ModuleList(
+        nn.Sequential(nn.Linear(width, width // 2), *middle, nn.Linear(width // 2, 1)) for _ in range(EXPERTS)
+    )
+    gate = nn.Sequential(nn.Linear(width, EXPERTS), nn.Softmax(dim=1))
+    return experts.requires_grad_(False), gate.requires_grad_(False)
