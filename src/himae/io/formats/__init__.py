@@ -7,10 +7,17 @@ import numpy as np
 import polars as pl
 
 from himae.signal.recording import Polarity, Recording
+from himae.signal.timing import fit_timeline, restore_order
 
 
-def read(path: str | PathLike[str], *, rate: float | None = None, channel: str | None = None, polarity: Polarity | None = None) -> Recording:
-    file = Path(path)
+def read(
+    path: str | PathLike[str],
+    *,
+    rate: float | None = None,
+    channel: str | None = None,
+    polarity: Polarity | None = None,
+) -> Recording:
+    file, clock = Path(path), None
     if file.suffix == ".hea":
         import wfdb
 
@@ -25,12 +32,11 @@ def read(path: str | PathLike[str], *, rate: float | None = None, channel: str |
         x = np.array(file.read_text().split(), dtype=float)
     else:
         frame = pl.read_csv(file)
-        t = frame["time"].to_numpy()
-        x, rate = frame["PPG GREEN"].to_numpy(), 25.0
-        late = np.flatnonzero(np.diff(t) > 1)
-        x = np.insert(x, np.repeat(late + 1, np.rint(np.diff(t)[late] * 25).astype(int)), np.nan)
+        t, x = restore_order(frame["time"].to_numpy(), frame["PPG GREEN"].to_numpy())
+        timeline = fit_timeline(t)
+        x, clock, rate = timeline.fill(x), timeline.clock, timeline.clock.rate
     assert rate
-    return Recording(x, rate, polarity=polarity, name=str(path), channel=channel)
+    return Recording(x, rate, polarity=polarity, name=str(path), channel=channel, clock=clock)
 
 
 def recordings_in(folder: str | PathLike[str]) -> list[Path]:
