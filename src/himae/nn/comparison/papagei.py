@@ -17,9 +17,12 @@ EXPERTS = 3
 
 
 class PaPaGei(nn.Module):
-    """Resamples to 125 Hz, z-scores, and returns the projected embedding that its authors probe."""
+    """Resamples to 125 Hz, z-scores, and returns the projected embedding that its authors probe.
 
-    def __init__(self, dropout: float = 0.5) -> None:
+    Its authors pretrained with a dropout of 0.5, under which a short training run learns little.
+    """
+
+    def __init__(self, dropout: float = 0.0) -> None:
         super().__init__()
         widths = [FIRST_WIDTH * 2 ** (index // 4) for index in range(BLOCKS)]
         self.first_block_conv = _SameConv(1, FIRST_WIDTH)
@@ -46,7 +49,7 @@ class PaPaGei(nn.Module):
 
 def load_papagei(path: str | Path) -> PaPaGei:
     """Load the authors' papagei_s.pt. Every tensor must be there, and nothing else."""
-    model = PaPaGei()
+    model = PaPaGei(dropout=0.5)  # as its batch statistics were gathered
     try:
         state = torch.load(path, map_location="cpu", weights_only=True)
         model.load_state_dict({name.removeprefix("module."): tensor for name, tensor in state.items()})
@@ -54,7 +57,7 @@ def load_papagei(path: str | Path) -> PaPaGei:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from error
     except Exception as error:  # torch.load has no one error type for a foreign file
         raise InputError(
-            f"{path} does not hold the weights of PaPaGei-S: give papagei_s.pt from zenodo.org/records/13983110."
+            f"{path} does not hold the weights of PaPaGei-S: give its authors' papagei_s.pt."
         ) from error
     return model.eval()
 
