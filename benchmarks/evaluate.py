@@ -1,0 +1,101 @@
+"""Speed and memory of `himae evaluate`, on simulated predictions.
+
+python benchmarks/evaluate.py [paper] [large]
+"""
+
+import resource
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+from sklearn.metrics import roc_auc_score
+
+from himae.evaluation import evaluate
+from himae.stats.bootstrap import Bootstrap, interval
+from himae.stats.ranking import Ranking
+
+RESAMPLES = 1000
+PREVALENCE = 0.103
+
+
+def simulate(windows, people, models):
+    generator = np.random.default_rng(0)
+    person = np.sort(np.r_[np.arange(people), generator.integers(people, size=windows - people)])
+    labels = generator.random(windows) < generator.beta(1, 1 / PREVALENCE - 1, people)[person]
+    noise = generator.normal(size=(models, windows)) + generator.normal(0, 0.5, (models, people))[:, person]
+    skill = np.linspace(2, 1, models)[:, None]
+    return person, labels, 1 / (1 + np.exp(2 - skill * labels - noise))
+
+
+def as_table(person, labels, scores):
+    rows = pl.LazyFrame(
+        {"person_id": person, "sample_id": np.arange(len(person)), "y_true": labels.astype(int)}
+    )
+    rows = rows.with_columns(
+        pl.col("person_id").cast(pl.String).str.zfill(5),
+        task=pl.lit("pvc"),
+        regime=pl.lit("frozen"),
+        split=pl.lit("test"),
+    )
+    return pl.concat(
+        rows.with_columns(model=pl.lit(f"model-{number}"), y_score=pl.Series(each))
+        for number, each in enumerate(scores)
+    )
+
+
+def timed(function, repeats=1):
+    """The least wall time of `repeats` calls, and the result."""
+    seconds = []
+    for _ in range(repeats):
+        start = time.perf_counter()
+        result = function()
+        seconds.append(time.perf_counter() - start)
+    return min(seconds), result
+
+
+def paper(windows=77_899, people=139, models=6):
+    person, labels, scores = simulate(windows, people, models)
+    table = as_table(person, labels, scores).collect()
+
+    def ours():
+        bootstrap = Bootstrap.draw(person, RESAMPLES)
+        return [interval(Ranking(labels, each).areas(bootstrap)[0]) for each in scores]
+
+    def loop():
+        rows_of = [np.flatnonzero(person == number) for number in range(people)]
+        aurocs = []
+        for times in Bootstrap.draw(person, RESAMPLES).weights.T[1:]:
+            rows = np.concatenate([rows_of[number] for number in np.repeat(range(people), times.astype(int))])
+            aurocs.append(roc_auc_score(labels[rows], scores[0][rows]))
+        return np.percentile(aurocs, [2.5, 97.5])
+
+    our_s, _ = timed(ours, 3)
+    whole_s, evaluation = timed(lambda: evaluate(table, resamples=RESAMPLES), 3)
+    one_model_s, expected = timed(loop)
+    loop_s = one_model_s * models
+    gap = np.abs(evaluation.auroc.select("ci_low", "ci_high").row(0) - expected).max()
+    assert gap < 1e-12, "the intervals differ"
+    print(f"{windows:,} windows, {people} participants, {models} models, {RESAMPLES:,} resamples")
+    print(f"  roc_auc_score loop         {loop_s:7.2f} s  (one model timed in full, times {models})")
+    print(f"  AUROC and AUPRC bootstrap  {our_s:7.2f} s  {loop_s / our_s:.0f}x; intervals within {gap:.0e}")
+    print(f"  evaluate(), every table    {whole_s:7.2f} s  {loop_s / whole_s:.0f}x")
+
+
+def large(windows=5_000_000, people=50_000, models=2):
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "predictions.csv")
+        as_table(*simulate(windows, people, models)).sink_csv(path)
+        script = "import sys, himae.evaluation as e; e.evaluate(sys.argv[1]).save(sys.argv[2])"
+        seconds, _ = timed(lambda: subprocess.run([sys.executable, "-c", script, path, folder], check=True))
+    peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+    print(f"{windows:,} windows, {people:,} participants, {models} models, {RESAMPLES:,} resamples")
+    print(f"  CSV file to report         {seconds:7.2f} s  peak memory {peak / 1e9:.2f} GB")
+
+
+if __name__ == "__main__":
+    for name in sys.argv[1:] or ["paper", "large"]:
+        {"paper": paper, "large": large}[name]()

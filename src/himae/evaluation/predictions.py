@@ -1,0 +1,89 @@
+"""Reading a prediction table and checking its cells."""
+
+from collections.abc import Sequence
+from os import PathLike
+
+import polars as pl
+
+from himae.errors import InputError
+from himae.io.tables import normalise_name, read_table
+
+NAMES = ("task", "model", "regime", "split", "person_id", "sample_id")
+VALUES = ("y_true", "y_score")
+REQUIRED = (*NAMES, *VALUES)
+VARIANTS = ("stage", "budget", "draw")  # filled on the rows of a study's extra runs, empty on its main rows
+SPLITS = {
+    "train": ("train", "training"),
+    "validation": ("validation", "val", "valid", "validate", "dev", "tune", "tuning"),
+    "test": ("test", "testing", "holdout", "hold-out", "held-out"),
+}
+TRUTH = {"true": "1", "yes": "1", "false": "0", "no": "0"}
+
+
+def read_predictions(source: pl.DataFrame | str | PathLike[str], by: Sequence[str]) -> pl.DataFrame:
+    """The required and study columns in fixed types, with `by` columns under `covariate(name)`."""
+    if isinstance(source, pl.DataFrame):
+        table = source.rename(normalise_name)
+    else:
+        table = read_table(source, text=(*NAMES, "fold"), expect=REQUIRED)
+    if missing := [name for name in (*REQUIRED, *by) if name not in table.columns]:
+        raise InputError(
+            f"The prediction table has no column {', '.join(missing)}. It has {', '.join(table.columns)}; "
+            f"it needs {', '.join((*REQUIRED, *by))}."
+        )
+    if table.is_empty():
+        raise InputError("The prediction table has a header but no rows.")
+    if nested := [name for name in (*REQUIRED, *by) if table.schema[name].is_nested()]:
+        raise InputError(f"Column {nested[0]} holds lists: give one value in each row.")
+
+    split = _splits(_names(table["split"]))
+    scored = split != "train"  # train rows only say who was trained on
+    columns = [split, _names(table["task"]), _names(table["person_id"])]
+    columns += [_names(table[name], scored) for name in ("model", "regime", "sample_id")]
+    columns += [_numbers(table[name], scored) for name in VALUES]
+    if "fold" in table.columns and table["fold"].null_count() < len(table):
+        columns.append(_names(table["fold"]))
+    # A column that is never empty marks no main rows: it is the user's own, such as a sleep stage.
+    if variants := [n for n in VARIANTS if n in table.columns and n not in by and table[n].has_nulls()]:
+        study = [name for name in (*variants, "scale_s") if name in table.columns]
+        columns += [_numbers(table[name], table[name].is_not_null()) for name in study]
+    return pl.DataFrame([*columns, *(table[name].alias(covariate(name)) for name in by)])
+
+
+def covariate(name: str) -> str:
+    return f"by {name}"
+
+
+def _names(column: pl.Series, needed: pl.Series | bool = True) -> pl.Series:
+    text = column.cast(pl.String)
+    if (text.str.len_bytes() != text.str.strip_chars().str.len_bytes()).any():  # else keep the one copy
+        text = text.str.strip_chars()
+    _refuse_rows(text, (text.is_null() | (text == "")) & needed, "a name or id")
+    return text
+
+
+def _splits(column: pl.Series) -> pl.Series:
+    known = {spelling: split for split, spellings in SPLITS.items() for spelling in spellings}
+    found = {text: known.get(text.lower()) for text in column.unique()}
+    splits = column.replace_strict(found, return_dtype=pl.Enum(list(SPLITS)))
+    _refuse_rows(column, splits.is_null(), "train, validation or test")
+    return splits
+
+
+def _numbers(column: pl.Series, needed: pl.Series) -> pl.Series:
+    cells = column
+    if not column.dtype.is_numeric():
+        cells = column.cast(pl.String).str.strip_chars().str.to_lowercase().replace(TRUTH)
+    numbers = cells.cast(pl.Float64, strict=False)
+    _refuse_rows(column, ~numbers.is_finite().fill_null(False) & needed, "a finite number")
+    return numbers
+
+
+def _refuse_rows(column: pl.Series, wrong: pl.Series, wanted: str) -> None:
+    if len(rows := wrong.arg_true()):
+        value = column[rows[0]]
+        others = f" (and {len(rows) - 1:,} more)" if len(rows) > 1 else ""
+        raise InputError(
+            f"{column.name} is {'empty' if value in (None, '') else repr(value)} in data row {rows[0] + 1:,}"
+            f"{others}: it must be {wanted}."
+        )

@@ -1,0 +1,1 @@
+"""Statistics for observations that come in clusters, such as the windows of one participant."""
