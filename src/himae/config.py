@@ -1,0 +1,124 @@
+"""What `config.json` in a model folder holds."""
+
+import json
+import math
+from dataclasses import asdict, dataclass, field
+from typing import Any, Literal, Self
+
+from himae.errors import InputError, UsageError
+from himae.signal.conditioning import Conditioning
+
+FORMAT_VERSION = 1
+STATISTICS = ("mean", "std", "max")
+
+
+@dataclass(frozen=True)
+class Architecture:
+    """The autoencoder's shape and masking. The defaults are the paper's."""
+
+    widths: tuple[int, ...] = (16, 32, 64, 128, 256)
+    kernel: int = 5
+    stride: int = 2
+    patch: int = 5
+    mask_ratio: float = 0.8
+    in_channels: int = 1
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "widths", tuple(self.widths))
+        if not self.widths or min(*self.widths, self.kernel, self.stride, self.patch, self.in_channels) < 1:
+            raise UsageError("Widths, kernel, stride, patch and input channels must all be at least 1.")
+        if not 0 < self.mask_ratio < 1:
+            raise UsageError(f"The mask ratio must lie between 0 and 1, not {self.mask_ratio}.")
+
+    @property
+    def receptive_fields(self) -> list[int]:
+        """How many input samples one step of each stage sees."""
+        growth = [(self.kernel - 1) * (1 + self.stride) * self.stride**i for i in range(len(self.widths))]
+        return [1 + sum(growth[: i + 1]) for i in range(len(growth))]
+
+
+@dataclass(frozen=True)
+class Pooling:
+    """How feature maps become an embedding: for each stage in turn, each statistic over time."""
+
+    stage: int | Literal["all"] = "all"
+    statistics: tuple[str, ...] = ("mean", "std")
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "statistics", tuple(self.statistics))
+        if not self.statistics or not set(self.statistics) <= set(STATISTICS):
+            raise UsageError(f"Pooling is any of {', '.join(STATISTICS)}, joined by +, as in mean+std.")
+        if self.stage != "all" and not (isinstance(self.stage, int) and self.stage >= 1):
+            raise UsageError(f"The stage is a number from 1 up, or all, not {self.stage!r}.")
+
+    def override(self, stage: int | str | None, pooling: str | None) -> "Pooling":
+        """This pooling with a user's choices, such as stage `5` and `mean+max`, in place of its own."""
+        chosen: Any = self.stage if stage is None else int(stage) if str(stage).isdecimal() else stage
+        return Pooling(chosen, tuple(pooling.split("+")) if pooling else self.statistics)
+
+    def stages(self, architecture: Architecture) -> range:
+        """Indices, from 0, of the pooled stages."""
+        depth = len(architecture.widths)
+        if self.stage == "all":
+            return range(depth)
+        if self.stage > depth:
+            raise UsageError(f"This model has {depth} stages, so there is no stage {self.stage}.")
+        return range(self.stage - 1, self.stage)
+
+    def width(self, architecture: Architecture) -> int:
+        return len(self.statistics) * sum(architecture.widths[i] for i in self.stages(architecture))
+
+
+@dataclass(frozen=True)
+class Head:
+    """One linear read-out of the embedding."""
+
+    name: str
+    kind: Literal["binary", "multiclass", "regression"]
+    classes: tuple[str, ...] = ()
+    """The label's values: negative then positive for a binary head, one for each output of a multiclass one."""
+    threshold: float | None = None
+    """A binary head flags scores at or above this."""
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "classes", tuple(self.classes))
+        if self.kind not in ("binary", "multiclass", "regression"):
+            raise UsageError(f"A head is binary, multiclass or regression, not {self.kind!r}.")
+        if self.threshold is not None and not math.isfinite(self.threshold):
+            raise UsageError(f"The threshold of {self.name} must be a finite number.")
+
+    @property
+    def outputs(self) -> list[str]:
+        """The names of this head's score columns."""
+        return [f"{self.name}={value}" for value in self.classes] if self.kind == "multiclass" else [self.name]
+
+
+@dataclass(frozen=True)
+class Config:
+    """A model with heads stores its encoder and heads; one without stores the whole autoencoder."""
+
+    architecture: Architecture = field(default_factory=Architecture)
+    conditioning: Conditioning = field(default_factory=Conditioning)
+    pooling: Pooling = field(default_factory=Pooling)
+    heads: tuple[Head, ...] = ()
+    provenance: dict[str, Any] = field(default_factory=dict)
+
+    def to_json(self) -> str:
+        return json.dumps({"format_version": FORMAT_VERSION, **asdict(self)}, indent=2) + "\n"
+
+    @classmethod
+    def from_json(cls, text: str | bytes) -> Self:
+        try:
+            fields = json.loads(text)
+            version = fields.pop("format_version")
+            if version == FORMAT_VERSION:
+                return cls(
+                    architecture=Architecture(**fields.pop("architecture")),
+                    conditioning=Conditioning(**fields.pop("conditioning")),
+                    pooling=Pooling(**fields.pop("pooling")),
+                    heads=tuple(Head(**head) for head in fields.pop("heads")),
+                    **fields,
+                )
+        except (ValueError, TypeError, KeyError, AttributeError) as error:
+            raise InputError(f"config.json does not describe a himae model ({error!r}).") from error
+        raise InputError(f"config.json has format version {version}; upgrade himae to read it.")

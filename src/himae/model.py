@@ -1,0 +1,134 @@
+"""A trained model: a folder with `config.json` and `model.safetensors`."""
+
+from collections.abc import Callable
+from functools import cached_property, lru_cache
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import safetensors.numpy
+from numpy.typing import ArrayLike, NDArray
+
+from himae.config import Config, Head, Pooling
+from himae.errors import InputError, UsageError
+from himae.io.output import atomic
+from himae.signal.conditioning import Conditioning
+
+if TYPE_CHECKING:
+    from himae.nn import Encoder, HiMAE, Predictor
+
+BUNDLED = Path(__file__).parent / "weights"
+CONFIG, WEIGHTS = "config.json", "model.safetensors"
+CHECKPOINT_SUFFIXES = (".ckpt", ".pt", ".pth")
+UNFILTERED = Conditioning(band=None)
+
+
+class Model:
+    def __init__(self, config: Config, arrays: dict[str, NDArray], device: str = "cpu") -> None:
+        self.config, self.arrays, self.device = config, arrays, device
+
+    def embed(self, x: ArrayLike, *, stage: int | str | None = None, pooling: str | None = None) -> NDArray[np.float32]:
+        """(N, 1000) windows at 100 Hz, systole up, of any offset and scale, to (N, D) embeddings."""
+        chosen = self.config.pooling.override(stage, pooling)
+        return self._on_raw(x, lambda windows: self.embed_conditioned(windows, chosen))
+
+    def score(self, x: ArrayLike) -> dict[str, NDArray[np.float32]]:
+        """Each head's output for windows as `embed` takes them: probabilities, or values in the label's unit.
+
+        No window is rejected here, however noisy; `himae.screen` does that.
+        """
+        return self.read_out(self.embed(x))
+
+    def embed_conditioned(self, windows: NDArray[np.float32], pooling: Pooling | None = None) -> NDArray[np.float32]:
+        from himae.nn.heads import PooledEncoder
+        from himae.nn.inference import run
+
+        pooling = pooling or self.config.pooling
+        if not len(windows):
+            return np.empty((0, pooling.width(self.config.architecture)), np.float32)
+        return run(PooledEncoder(self.encoder, pooling), windows, self.device)
+
+    def read_out(self, embeddings: NDArray[np.float32]) -> dict[str, NDArray[np.float32]]:
+        self.require_heads()
+        return activate(self.config.heads, embeddings @ self.arrays["linear.weight"].T + self.arrays["linear.bias"])
+
+    def require_heads(self) -> None:
+        if not self.config.heads:
+            raise UsageError("This model has no heads: use the model `screen`, or add some with himae train.")
+
+    def module(self) -> "HiMAE | Predictor":
+        """A new PyTorch module with these weights: the autoencoder, or the encoder with its heads."""
+        from himae.nn.weights import build
+
+        return build(self.config, self.arrays)
+
+    @cached_property
+    def encoder(self) -> "Encoder":
+        module: Any = self.module()
+        return module.embedder.encoder if self.config.heads else module.encoder
+
+    def save(self, folder: str | PathLike[str]) -> None:
+        with atomic(Path(folder) / CONFIG) as config, atomic(Path(folder) / WEIGHTS) as weights:
+            config.write_text(self.config.to_json(), encoding="utf-8")
+            weights.write_bytes(safetensors.numpy.save(self.arrays))
+
+    def __reduce__(self) -> tuple[Callable[..., "Model"], tuple[object, ...]]:
+        """A worker that is sent the same model again keeps the module that it has built."""
+        return _rebuild, (self.config.to_json(), safetensors.numpy.save(self.arrays), self.device)
+
+    def _on_raw(self, x: ArrayLike, compute: Callable[[NDArray[np.float32]], NDArray[np.float32]]) -> NDArray:
+        conditioning = self.config.conditioning
+        try:
+            raw = np.atleast_2d(np.asarray(x, dtype=np.float64))
+        except (TypeError, ValueError) as error:
+            raise InputError(f"Windows must be an array of numbers ({error}).") from error
+        if raw.shape[1:] not in ((conditioning.length,), (1, conditioning.length)):
+            raise InputError(
+                f"Expected windows of shape (N, {conditioning.length}) at {conditioning.rate:g} Hz, not {raw.shape}. "
+                "For a recording at any rate, use himae.screen or himae.embed."
+            )
+        raw = raw.reshape(len(raw), conditioning.length)
+        whole = np.isfinite(raw).all(axis=1)
+        computed = compute(conditioning.apply(raw if whole.all() else raw[whole]))
+        result = np.full((len(raw), computed.shape[1]), np.nan, np.float32)
+        result[whole] = computed
+        return result
+
+
+def activate(heads: tuple[Head, ...], outputs: NDArray) -> dict[str, NDArray[np.float32]]:
+    """A linear layer's (N, outputs) as named scores: logits become probabilities."""
+    scores: dict[str, NDArray[np.float32]] = {}
+    bounds = np.cumsum([len(head.outputs) for head in heads])
+    for head, values in zip(heads, np.split(outputs.astype(np.float64), bounds[:-1], axis=1), strict=True):
+        if head.kind == "binary":
+            values = (1 + np.tanh(values / 2)) / 2
+        elif head.kind == "multiclass":
+            values = np.exp(values - values.max(axis=1, keepdims=True))
+            values /= values.sum(axis=1, keepdims=True)
+        scores |= zip(head.outputs, np.ascontiguousarray(values.T, np.float32), strict=True)
+    return scores
+
+
+def load(model: "Model | str | PathLike[str]", device: str = "cpu") -> Model:
+    """A bundled model (`base`, `screen`), a model folder, or a checkpoint of the paper's authors."""
+    if isinstance(model, Model):
+        return model
+    bundled = isinstance(model, str) and model.isalnum() and (BUNDLED / model / CONFIG).exists()
+    folder = BUNDLED / model if bundled else Path(model)
+    if folder.is_file() and folder.suffix in CHECKPOINT_SUFFIXES:
+        from himae.nn.weights import read_authors_checkpoint
+
+        architecture, arrays = read_authors_checkpoint(folder)
+        return Model(Config(architecture, UNFILTERED, provenance={"checkpoint": folder.name}), arrays, device)
+    try:
+        return _rebuild.__wrapped__((folder / CONFIG).read_bytes(), (folder / WEIGHTS).read_bytes(), device)
+    except OSError as error:
+        raise InputError(f"{model} is neither a bundled model (base, screen) nor a folder with {CONFIG} and {WEIGHTS}.") from error
+    except (InputError, safetensors.SafetensorError) as error:
+        raise InputError(f"Cannot load the model {model}: {error}") from error
+
+
+@lru_cache(maxsize=2)
+def _rebuild(config: str | bytes, weights: bytes, device: str) -> Model:
+    return Model(Config.from_json(config), safetensors.numpy.load(weights), device)

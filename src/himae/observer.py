@@ -1,0 +1,36 @@
+"""How long jobs tell their caller what is happening. The library never prints."""
+
+import warnings
+from dataclasses import dataclass, field
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What was understood of one input, and what became of its windows."""
+
+    name: str
+    format: str | None = None
+    channel: str | None = None
+    rate: float | None = None
+    polarity: str | None = None
+    polarity_guessed: bool = False
+    windows: dict[str, int] = field(default_factory=dict)
+    """How many windows got each status."""
+    error: str | None = None
+
+
+class Observer:
+    """Subclass this to follow a job. As it stands, it warns of inputs that failed and ignores the rest."""
+
+    def progress(self, task: str, done: int, total: int) -> None:
+        pass
+
+    def note(self, message: str) -> None:
+        pass
+
+    def finished(self, outcome: Outcome) -> None:
+        if outcome.error:
+            warnings.warn(f"Skipped {outcome.name}: {outcome.error}", stacklevel=2)
+
+
+QUIET = Observer()

@@ -1,0 +1,70 @@
+"""Conditioning: one window's raw samples to what the encoder sees.
+
+The linear steps (detrend, band-limit, resample) are two matrices: raw samples to cosine coefficients, and
+those to 100 Hz. A cosine series mirrors the window at its edges, so no sample outside it is ever needed.
+"""
+
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+from numpy.typing import NDArray
+
+from himae.errors import UsageError
+
+
+@dataclass(frozen=True)
+class Conditioning:
+    seconds: float = 10.0
+    rate: float = 100.0
+    band: tuple[float, ...] | None = (0.2, 0.5, 8.0, 12.0)
+    """Hz: the gain rises from 0 to 1 between the first two and falls between the last two. It ends below
+    12.5 Hz, so that a 25 Hz watch and a 1 kHz oximeter give the same window. None neither filters nor
+    detrends, which is what the authors' checkpoints expect."""
+
+    def __post_init__(self) -> None:
+        if not 1 <= self.seconds <= 60:
+            raise UsageError(f"A window lasts from 1 to 60 s, not {self.seconds:g} s.")
+        if self.band is None:
+            return
+        object.__setattr__(self, "band", tuple(self.band))
+        if len(self.band) != 4 or sorted(self.band) != list(self.band) or self.band[-1] > self.rate / 2:
+            raise UsageError("The band is four rising frequencies below half the rate.")
+
+    @property
+    def length(self) -> int:
+        return round(self.seconds * self.rate)
+
+    def apply(self, raw: NDArray) -> NDArray[np.float32]:
+        """Condition (N, n) windows of any offset, gain and rate to (N, length), each spanning [-1, 1]."""
+        analysis, synthesis = _matrices(self, raw.shape[1])
+        # The offset goes before the cast: float32 cannot hold a pulse of 1,000 on counts of 2,000,000.
+        centred = np.empty(raw.shape, np.float32)
+        np.subtract(raw, raw[:, :1], out=centred, dtype=np.float64, casting="same_kind")
+        return to_unit_range(centred @ analysis @ synthesis)
+
+
+def to_unit_range(windows: NDArray[np.float32]) -> NDArray[np.float32]:
+    """Scale each row to [-1, 1] in place; a constant row becomes zeros."""
+    low, high = windows.min(axis=1, keepdims=True), windows.max(axis=1, keepdims=True)
+    windows -= (high + low) / 2
+    windows /= np.maximum((high - low) / 2, np.finfo(np.float32).tiny)
+    return windows
+
+
+@lru_cache(maxsize=16)
+def _matrices(conditioning: Conditioning, n: int) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
+    hertz = np.arange(n) / (2 * conditioning.seconds)
+    band = conditioning.band or (0, hertz[1], conditioning.rate / 2, conditioning.rate / 2)
+    gain = np.sin(np.pi / 2 * np.interp(hertz, band, (0, 1, 1, 0))) ** 2
+    orders = np.flatnonzero(gain)
+
+    def cosines(positions: NDArray) -> NDArray[np.float64]:
+        return np.cos(np.outer(positions + 0.5, orders * np.pi / n))
+
+    analysis = cosines(np.arange(n)) * (gain[orders] * 2 / n)
+    if conditioning.band:
+        ramp = np.arange(n) - (n - 1) / 2
+        analysis -= np.outer(ramp, ramp @ analysis / (ramp @ ramp))
+    synthesis = cosines(np.arange(conditioning.length) * n / conditioning.length).T
+    return analysis.astype(np.float32), np.ascontiguousarray(synthesis, np.float32)

@@ -1,0 +1,92 @@
+"""Cutting a recording into windows, and the hard rules that reject one."""
+
+from dataclasses import dataclass
+from enum import IntEnum
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import NDArray
+
+from himae.signal.conditioning import Conditioning
+from himae.signal.recording import Recording
+
+LARGEST_SAMPLE = 1e30  # beyond this lie loggers' markers for "no value", such as 9.9e37
+BRIDGED_SAMPLES, BRIDGED_SECONDS = 3, 0.05  # a hole up to the longer of the two is interpolated
+BRIDGED_SHARE = 0.1
+FLAT_SECONDS = 1.5
+CLIPPED_SHARE = 0.15
+SAMPLES_PER_PASS = 1 << 18  # keeps the raw windows in the processor's cache
+
+
+class Status(IntEnum):
+    OK = 0
+    GAP = 1
+    FLAT = 2
+    CLIPPED = 3
+    NOISY = 4  # given by a model's quality head, not by a rule here
+
+
+STATUS_NAMES = np.array([status.name.lower() for status in Status])
+
+
+@dataclass(frozen=True)
+class Windows:
+    signal: NDArray[np.float32]
+    """(N, L), conditioned; zeros where the status is not OK."""
+    status: NDArray[np.uint8]
+
+    @property
+    def ok(self) -> NDArray[np.bool_]:
+        return self.status == Status.OK
+
+
+def whole_windows(duration: float, seconds: float, hop: float | None = None) -> NDArray[np.float64]:
+    """The start of every window that fits in `duration`, give or take a rounding error in the clock."""
+    hop = hop or seconds
+    return np.arange(max(int((duration - seconds * 0.998) // hop) + 1, 0)) * float(hop)
+
+
+def cut(recording: Recording, start_s: NDArray, conditioning: Conditioning) -> Windows:
+    """The windows that begin at `start_s`, with the polarity in which they were recorded."""
+    first, count = recording.locate(start_s, conditioning.seconds)
+    signal = np.zeros((len(first), conditioning.length), np.float32)
+    status = np.full(len(first), Status.GAP, np.uint8)
+    for n in np.unique(count[count > 1]).tolist():
+        rows = np.flatnonzero(count == n)
+        for part in np.array_split(rows, min(len(rows), -(-len(rows) * n // SAMPLES_PER_PASS))):
+            raw = sliding_window_view(recording.samples, n)[first[part]]
+            status[part] = _repair_and_judge(raw, n / conditioning.seconds)
+            ok = status[part] == Status.OK
+            signal[part[ok]] = conditioning.apply(raw if ok.all() else raw[ok])
+    return Windows(signal, status)
+
+
+def _repair_and_judge(raw: NDArray[np.float64], rate: float) -> NDArray[np.uint8]:
+    """Bridge small holes in place and give each window's status. Only suspects get a close look."""
+    status = np.zeros(len(raw), np.uint8)
+    whole = (raw.min(axis=1) > -LARGEST_SAMPLE) & (raw.max(axis=1) < LARGEST_SAMPLE)
+    for i in np.flatnonzero(~whole):
+        if not _bridge(raw[i], rate):
+            status[i] = Status.GAP
+
+    repeats = raw[:, 1:] == raw[:, :-1]
+    suspect = repeats.sum(axis=1, dtype=np.int32) >= min(CLIPPED_SHARE / 3 * raw.shape[1], rate / 2)
+    for i in np.flatnonzero(suspect & (status == Status.OK)):
+        at_rail = max(np.mean(raw[i] == raw[i].min()), np.mean(raw[i] == raw[i].max()))
+        if repeats[i].all() or _longest_run(repeats[i]) >= FLAT_SECONDS * rate:
+            status[i] = Status.FLAT
+        elif at_rail > CLIPPED_SHARE:
+            status[i] = Status.CLIPPED
+    return status
+
+
+def _bridge(window: NDArray[np.float64], rate: float) -> bool:
+    missing = ~(np.abs(window) < LARGEST_SAMPLE)
+    if missing.mean() > BRIDGED_SHARE or _longest_run(missing) > max(BRIDGED_SAMPLES, BRIDGED_SECONDS * rate):
+        return False
+    window[missing] = np.interp(np.flatnonzero(missing), np.flatnonzero(~missing), window[~missing])
+    return True
+
+
+def _longest_run(flags: NDArray[np.bool_]) -> int:
+    return int(np.diff(np.flatnonzero(~flags), prepend=-1, append=len(flags)).max()) - 1
