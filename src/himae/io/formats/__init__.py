@@ -1,13 +1,25 @@
 """Read a user's file as a Recording."""
 
+import zipfile
+from collections.abc import Callable
+from functools import partial
 from os import PathLike
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
-import numpy as np
-import polars as pl
+from himae.errors import InputError
+from himae.io.formats.arrays import read_hdf5, read_matlab, read_numpy
+from himae.io.formats.edf import read_edf
+from himae.io.formats.folders import TEXT_SUFFIXES, likely_recordings, recordings_in
+from himae.io.formats.names import names_ppg
+from himae.io.formats.options import Options
+from himae.io.formats.physionet import read_wfdb
+from himae.io.formats.tabular import from_table
+from himae.io.tables import open_tables
+from himae.io.tables.files import kind_of, reading
+from himae.io.tables.text import open_text
+from himae.signal.recording import Polarity, Recording, check_options
 
-from himae.signal.recording import Polarity, Recording
-from himae.signal.timing import fit_timeline, restore_order
+__all__ = ["read", "recordings_in"]
 
 
 def read(
@@ -17,27 +29,54 @@ def read(
     channel: str | None = None,
     polarity: Polarity | None = None,
 ) -> Recording:
-    file, clock = Path(path), None
-    if file.suffix == ".hea":
-        import wfdb
+    """The PPG in a file.
 
-        record = wfdb.rdrecord(str(file.with_suffix("")))
-        index = record.sig_name.index(channel) if channel else 0
-        x, rate = record.p_signal[:, index], record.fs
-        known = x[np.isfinite(x)]
-        span = np.ptp(known)
-        if (np.abs(np.diff(known)) > 0.9 * span).sum() > 3:
-            x[np.isfinite(x)] = np.unwrap(known, period=span)
-    elif rate:
-        x = np.array(file.read_text().split(), dtype=float)
-    else:
-        frame = pl.read_csv(file)
-        t, x = restore_order(frame["time"].to_numpy(), frame["PPG GREEN"].to_numpy())
-        timeline = fit_timeline(t)
-        x, clock, rate = timeline.fill(x), timeline.clock, timeline.clock.rate
-    assert rate
-    return Recording(x, rate, polarity=polarity, name=str(path), channel=channel, clock=clock)
+    `rate` is needed where the file has neither timestamps nor a stated rate, and must agree with them where
+    it has. `channel` is needed where several could be the PPG. `polarity` overrides a known device's.
+    """
+    check_options(rate, polarity)
+    options = Options(str(path), rate, None if channel is None else str(channel), polarity)
+    with reading("data"):
+        file = _main_file(Path(path))
+    kind = kind_of(file)
+    with reading(kind):
+        return _READERS.get(kind, partial(_read_table, kind))(file, options)
 
 
-def recordings_in(folder: str | PathLike[str]) -> list[Path]:
-    return sorted(p for p in Path(folder).rglob("*") if p.suffix in (".hea", ".csv") and p.stem != "manifest")
+def _main_file(path: Path) -> Path:
+    """A WFDB record goes by its name or its signal file too, and a folder by its only recording."""
+    if path.is_dir():
+        inside = recordings_in(path)
+        if len(inside) != 1:
+            raise InputError(f"is a folder of {len(inside)} recordings: give one file")
+        return inside[0]
+    header = path.with_suffix(".hea") if path.suffix in (".dat", ".mat") else Path(f"{path}.hea")
+    return header if header.is_file() else path
+
+
+def _read_table(kind: str, path: Path, options: Options) -> Recording:
+    tables = open_tables(path, kind)
+    with_ppg = [t for t in tables if any(names_ppg(n) or n == options.channel for n in t.layout.names)]
+    if len(with_ppg) > 1:
+        raise InputError(f"{len(with_ppg)} of its sheets hold PPG: save each as its own file")
+    return from_table((with_ppg or tables)[0], options)
+
+
+def _read_zip(path: Path, options: Options) -> Recording:
+    with zipfile.ZipFile(path) as archive:
+        members = likely_recordings(PurePosixPath(name) for name in archive.namelist())
+        members = [member for member in members if member.suffix.lower() in TEXT_SUFFIXES]
+        members = [member for member in members if names_ppg(member.stem)] or members
+        if len(members) != 1:
+            raise InputError(f"the archive holds {len(members)} text recordings, not one: unpack it first")
+        return from_table(open_text(partial(archive.open, str(members[0]))), options)
+
+
+_READERS: dict[str, Callable[[Path, Options], Recording]] = {
+    "EDF": read_edf,
+    "HDF5": read_hdf5,
+    "MATLAB": read_matlab,
+    "NumPy": read_numpy,
+    "WFDB": read_wfdb,
+    "zip": _read_zip,
+}

@@ -1,0 +1,140 @@
+"""A recording from a table of any format."""
+
+import numpy as np
+import polars as pl
+
+from himae.errors import InputError
+from himae.io.formats.columns import Columns, choose_columns
+from himae.io.formats.devices import recognise
+from himae.io.formats.names import time_unit
+from himae.io.formats.options import Options
+from himae.io.formats.stamps import Stamps, is_clock_text
+from himae.io.tables.cells import numbers, stripped
+from himae.io.tables.layout import Table
+from himae.signal.recording import Clock, Floats, Recording, check_length, check_rate
+from himae.signal.timing import Timeline, fit_timeline, restore_order
+
+_FOOTER_ROWS = 16
+_AT_ONCE = 1 << 20
+
+
+def from_table(table: Table, options: Options, stated_rate: float | None = None) -> Recording:
+    table, device = recognise(table)
+    if all(cells.count() <= device.header_rows for cells in table.head):
+        raise InputError("holds a header but no samples")
+    columns = choose_columns(table, device, options.channel)
+    rate = stated_rate or device.rate or columns.rate
+    clock_at = columns.counter if columns.time is None else columns.time
+    stamps = None if clock_at is None else Stamps(_clock_cells(table.head, columns), _unit(table, columns))
+    samples, times = _load(table, columns, stamps)
+    samples = samples[device.header_rows :]
+    if np.isnan(samples[:1000]).all() and np.isnan(samples).all():
+        raise InputError(f"the column {columns.label} holds no numbers")
+
+    timeline = None
+    if stamps and clock_at is not None:
+        samples, times = _stamped(samples, times)
+        if columns.time is None:
+            timeline = _counted(times, rate or options.rate)
+        elif len(times) > 1 and (times[0] != times[-1] or times.any()):
+            stamps.to_seconds(
+                times, table.layout.names[clock_at], options if options.rate else Options("", rate)
+            )
+            times, samples = restore_order(times, samples)
+            timeline = fit_timeline(times)
+            rate = timeline.clock.rate
+        del times  # before `fill` copies the samples
+    return options.recording(
+        timeline.fill(samples) if timeline else _without_footer(samples),
+        rate,
+        channel=columns.label,
+        source=device.name,
+        polarity=device.polarity if device.owns(columns.label) else None,
+        clock=timeline.clock if timeline else None,
+    )
+
+
+def _unit(table: Table, columns: Columns) -> float | None:
+    if columns.time is None:
+        return 1.0
+    units = table.layout.units or [""] * len(table.head)
+    return time_unit(units[columns.time]) or time_unit(table.layout.names[columns.time])
+
+
+def _clock_cells(cells: list[pl.Series] | dict[int, pl.Series], columns: Columns) -> pl.Series:
+    if columns.time is None:
+        return cells[columns.counter or 0]
+    if columns.date is None:
+        return cells[columns.time]
+    return stripped(cells[columns.date]) + " " + stripped(cells[columns.time])
+
+
+def _load(table: Table, columns: Columns, stamps: Stamps | None) -> tuple[Floats, Floats]:
+    """The samples and their time offsets. Byte arrays grow in place, so nothing is held twice."""
+    wanted = (columns.channel, columns.time, columns.date, columns.counter, columns.stream)
+    types = {i: pl.String if is_clock_text(table.head[i]) else table.hint(i) for i in wanted if i is not None}
+    samples, times = bytearray(), bytearray()
+    for batch in table.batches(types):
+        cells = dict(zip(types, batch, strict=True))
+        if columns.stream is not None:
+            ours = stripped(cells[columns.stream]) == columns.label
+            cells = {i: column.filter(ours) for i, column in cells.items()}
+        values = numbers(cells[columns.channel]).cast(pl.Float64)
+        samples += values.to_numpy().data
+        if stamps:
+            times += stamps.offsets(_clock_cells(cells, columns).head(len(values))).data
+        check_length(len(samples) // 8)
+    if stamps and len(times) != len(samples):
+        raise InputError("its time and its PPG differ in length: give one timestamp for each sample")
+    return np.frombuffer(samples), np.frombuffer(times)
+
+
+def _without_footer(samples: Floats) -> Floats:
+    known = np.flatnonzero(~np.isnan(samples[-_FOOTER_ROWS:]))
+    return samples[: max(0, len(samples) - _FOOTER_ROWS) + known[-1] + 1] if len(known) else samples
+
+
+def _stamped(samples: Floats, times: Floats) -> tuple[Floats, Floats]:
+    """The rows that are samples, each with a stamp. Both arrays are compacted in place."""
+    if len(times) > 2 and times[-1] < times[-2] - 1e3 and times[-3] <= times[-2]:  # cut off in mid-number
+        times[-1] = np.nan
+    if np.isfinite(times.sum() + samples.sum()):
+        return samples, times
+    stamped = np.isfinite(times)
+    if not stamped.any():
+        raise InputError("its time column holds no readable times: use ISO 8601 or Unix time")
+    keep = ~np.isnan(samples)
+    # Many lone empty cells are the rows of another sensor, and few are missing samples.
+    if 5 * np.count_nonzero(keep[1:] & ~keep[:-1]) <= np.count_nonzero(keep):
+        keep |= stamped
+    keep[: stamped.argmax()] = False
+    if np.count_nonzero(stamped) > 0.9 * np.count_nonzero(
+        keep
+    ):  # else only each packet's first row has a stamp
+        keep[len(keep) - stamped[::-1].argmax() :] = False
+
+    end, last = 0, np.nan
+    for start in range(0, len(keep), _AT_ONCE):
+        part = slice(start, start + _AT_ONCE)
+        filled = pl.Series(np.where(stamped[part], times[part], np.nan), nan_to_null=True).forward_fill()
+        known = filled.fill_null(last).to_numpy()
+        count, last = np.count_nonzero(keep[part]), known[-1]
+        samples[end : end + count], times[end : end + count] = samples[part][keep[part]], known[keep[part]]
+        end += count
+    return samples[:end], times[:end]
+
+
+def _counted(counts: Floats, rate: float | None) -> Timeline | None:
+    """Samples that a counter skips are lost. It may start again at zero, as those of few bits do."""
+    if rate is None or len(counts) < 2:
+        return None
+    check_rate(rate)
+    before = np.flatnonzero(np.diff(counts) != 1) + 1
+    steps, cycle = counts[before] - counts[before - 1], int(np.ptp(counts)) + 1
+    skipped = np.where(steps > 0, steps - 1, (steps - 1) % cycle if cycle.bit_count() == 1 else 0).astype(
+        np.int64
+    )
+    brief = skipped <= 8
+    clock = Clock.steady(len(counts) + int(skipped[brief].sum()), rate)
+    holes = (before + np.cumsum(skipped * brief))[~brief]
+    return Timeline(clock.with_holes(holes, skipped[~brief] / rate), np.repeat(before[brief], skipped[brief]))

@@ -1,0 +1,103 @@
+"""The one reader of tables, for recordings, manifests and predictions alike."""
+
+from collections.abc import Collection
+from functools import partial
+from os import PathLike
+from pathlib import Path
+
+import polars as pl
+
+from himae.errors import InputError
+from himae.io.tables.binary import open_parquet, open_sheets
+from himae.io.tables.cells import is_missing, normalise_name, numbers, stripped
+from himae.io.tables.files import kind_of, open_plain, reading
+from himae.io.tables.layout import Table
+from himae.io.tables.text import open_text
+
+__all__ = ["normalise_name", "open_tables", "read_table"]
+
+
+def open_tables(path: Path, kind: str, expect: Collection[str] = ()) -> list[Table]:
+    """The tables in a file of the given kind, likeliest first. Only a workbook holds several."""
+    if kind == "spreadsheet":
+        return open_sheets(path, expect)
+    if kind == "Parquet":
+        return [open_parquet(path)]
+    if kind in ("text", "gzip"):
+        return [open_text(partial(open_plain, path), expect)]
+    raise InputError(f"is a {kind} file, not a table: give CSV, xlsx or Parquet")
+
+
+def read_table(
+    path: str | PathLike[str], *, text: Collection[str] = (), expect: Collection[str] = ()
+) -> pl.DataFrame:
+    """A manifest or prediction table, with normalised column names.
+
+    Columns in `text` stay strings. Others are numbers if all their cells are, else stripped strings.
+    `expect` names columns that help to find the header under title rows; they need not be there.
+    """
+    kind = kind_of(Path(path))
+    with reading(kind):
+        table = open_tables(Path(path), kind, {normalise_name(name) for name in (*expect, *text)})[0]
+        names = [normalise_name(name) for name in table.layout.names]
+        frame = _without_decoration(_load(table, names, text), names)
+        return pl.DataFrame([_typed(column, column.name in text) for column in frame])
+
+
+def _load(table: Table, names: list[str], text: Collection[str]) -> pl.DataFrame:
+    """The named columns. One more is read from text, where a stray separator would shift cells into it."""
+    if twice := [name for name in names if name and names.count(name) > 1]:
+        raise InputError(f"has two columns named {twice[0]}: rename or remove one")
+    types = {i: pl.String if name in text else table.hint(i) for i, name in enumerate(names) if name}
+    if not types:
+        raise InputError("has no header: add a first row that names the columns")
+    labels = [names[i] for i in types]
+    if table.kind == "text":
+        types[len(names)] = pl.String
+    frames = []
+    for columns in table.batches(types):
+        spilt = stripped(columns[-1]).drop_nulls() if len(columns) > len(labels) else []
+        if len(spilt):
+            raise InputError(
+                f"a row has more cells than the header, up to {spilt[0]!r}: quote cells that hold the separator"
+            )
+        frames.append(pl.DataFrame(dict(zip(labels, columns, strict=False))))
+    frame = pl.concat(frames, how="vertical_relaxed") if frames else pl.DataFrame(schema=labels)
+    textual = [column for column in frame if column.name in text or column.dtype in (pl.String, pl.Null)]
+    return frame.with_columns(map(stripped, textual))
+
+
+def _without_decoration(frame: pl.DataFrame, names: list[str]) -> pl.DataFrame:
+    """Without empty rows, repeats of the header, and the totals and notes below the last row."""
+    filled = frame.select(pl.sum_horizontal(pl.all().is_not_null())).to_series()
+    end = frame.height
+    while end and frame.height - end < 10_000:
+        first = str(next((cell for cell in frame.row(end - 1) if cell is not None), "")).lower()
+        apart = filled[end - 1] == 1 < frame.width and (
+            first.startswith("#") or (end > 1 and filled[end - 2] == 0)
+        )
+        if first and not apart and first.rstrip(":") not in ("total", "totals", "sum"):
+            break
+        end -= 1
+    frame = frame.head(end).filter(filled.head(end) > 0)
+    if frame.width > 1 and all(dtype == pl.String for dtype in frame.dtypes):
+        frame = frame.remove(
+            pl.all_horizontal(pl.col(name).str.to_lowercase() == name for name in names if name)
+        )
+    return frame
+
+
+def _typed(column: pl.Series, is_text: bool) -> pl.Series:
+    if column.dtype.is_numeric() or column.dtype == pl.Boolean:
+        values = numbers(column)
+        return values.fill_nan(None) if values.dtype.is_float() else values
+    cells = column if column.dtype == pl.String else stripped(column)
+    if is_text:
+        if cells.str.contains("\ufffd", literal=True).any():
+            raise InputError(f"the column {column.name} is not in UTF-8: save the file as CSV UTF-8")
+        return cells
+    head = cells.head(100)
+    if (numbers(head).is_null() & ~is_missing(head)).any():
+        return cells
+    values = _typed(numbers(cells), is_text=False)
+    return values if is_missing(cells.filter(values.is_null())).all() else cells

@@ -1,0 +1,76 @@
+"""What the text of a cell means."""
+
+import re
+import unicodedata
+
+import polars as pl
+
+MISSING = ("", "na", "n/a", "nan", "-nan", "null", "none", "nat", "<na>", "#n/a", "-", "--", ".")
+
+_NUMBER = r"[-+\u2212]?(?:\d[\d.,'\u00a0\u202f ]*|[.,]\d+)(?:e[-+]?\d+)?|[-+]?inf(?:inity)?"
+_MOMENT = r"(?:\d[\w/.-]*(?: \w+,? \d{4})?(?:[ t]| days? ))?\d+:\d\d.*|\d{1,4}[-/.]\w{1,3}[-/.]\d{2,4}"
+_VALUE = re.compile(f"{_NUMBER}|{_MOMENT}", re.IGNORECASE)
+_UNIT = re.compile(
+    r"[(\[].*[)\]]|[mu\u00b5\u03bcn]?(s|secs?|v|a)|(milli|micro|nano)?seconds?|a\.?u\.?|nu|hz|bpm|g|%|-|\W?c"
+    r"|counts?|lsb|adu|ticks|years?|mmhg|kg|cm|(no.?)?units?|(un)?cal|raw|m/s.*|hh:mm.*|yyyy.*",
+    re.IGNORECASE,
+)
+
+
+def normalise_name(name: str) -> str:
+    """A column name in lower case, with underscores for spaces and hyphens."""
+    return re.sub(r"[\s-]+", "_", unicodedata.normalize("NFKC", name).strip().lower())
+
+
+def is_value(cell: str) -> bool:
+    """Whether a stripped cell is a number, a time or the mark of a missing one."""
+    return cell.lower() in MISSING or (len(cell) < 64 and _VALUE.fullmatch(cell) is not None)
+
+
+def is_unit(cell: str) -> bool:
+    return _UNIT.fullmatch(cell) is not None
+
+
+def stripped(cells: pl.Series) -> pl.Series:
+    """Cells as text without the spaces around it; null where there is none."""
+    if (
+        cells.dtype.is_float()
+        and (cells.fill_nan(None).abs() < 2**53).all()
+        and (cells % 1).fill_nan(0).sum() == 0
+    ):
+        cells = cells.cast(pl.Int64, strict=False)
+    elif isinstance(cells.dtype, pl.List):
+        cells = cells.cast(pl.List(pl.String)).list.join("; ")
+    return cells.cast(pl.String).str.strip_chars().replace("", None)
+
+
+def is_missing(cells: pl.Series) -> pl.Series:
+    return stripped(cells).str.to_lowercase().is_in(MISSING).fill_null(True)
+
+
+def numbers(cells: pl.Series) -> pl.Series:
+    """Cells as Int64 if all numbers among them are whole, else as Float64; null where there is no number."""
+    if cells.dtype.is_integer() or cells.dtype == pl.Boolean:
+        return cells.cast(pl.Int64, strict=False)
+    if cells.dtype.is_numeric():
+        return cells.cast(pl.Float64)
+    text = stripped(cells)
+    if text.str.contains(r"[^\w.+-]").any():
+        text = text.str.replace_all(r"^'|'$|[\s']+(\d{3})\b", "$1").str.replace("\u2212", "-", literal=True)
+    if _groups_thousands(text, ","):
+        text = text.str.replace_all(",", "", literal=True)
+    elif text.str.contains(r"^[-+]?[\d.]*,\d+([eE].*)?$").any():
+        text = text.str.replace_all(r"\.(\d{3})\b", "$1").str.replace(",", ".", literal=True)
+    elif _groups_thousands(text, r"\.", certainly=True):
+        text = text.str.replace_all(".", "", literal=True)
+    floats, whole = text.cast(pl.Float64, strict=False), text.cast(pl.Int64, strict=False)
+    return whole if whole.null_count() == floats.null_count() else floats
+
+
+def _groups_thousands(text: pl.Series, mark: str, *, certainly: bool = False) -> bool:
+    """Whether `mark` groups digits in this column. 1,234 alone does not say, but 1,234,567 or 987 beside it does."""
+    marked = text.filter(text.str.contains(rf"^[-+]?\d+{mark}\d"))
+    if marked.is_empty() or not marked.str.contains(rf"^[-+]?[1-9]\d{{0,2}}({mark}\d{{3}})+(\.\d+)?$").all():
+        return False
+    twice = marked.str.contains(rf"{mark}\d{{3}}[.,]").any()
+    return twice or (not certainly and text.str.contains(r"^[-+]?\d{3}$").any())
