@@ -29,6 +29,8 @@ class MAE1D(nn.Module):
         self.encoder = _transformer(width, depth)
         self.to_decoder = nn.Linear(width, decoder_width)
         self.mask_token = nn.Parameter(0.02 * torch.randn(decoder_width))
+        # Attention takes long to find a patch's neighbours, and until then predicts a flat line.
+        self.neighbours = nn.Conv1d(decoder_width, decoder_width, kernel_size=5, padding=2)
         self.decoder = _transformer(decoder_width, decoder_depth)
         self.to_samples = nn.Linear(decoder_width, patch)
 
@@ -52,7 +54,8 @@ class MAE1D(nn.Module):
         tokens = self._tokens(x)
         encoded = self.to_decoder(self.encoder(tokens[visible].unflatten(0, (len(x), -1))))
         blanks = self.mask_token.to(encoded.dtype).expand(*visible.shape, -1)
-        decoded = self.decoder(_with_positions(blanks.masked_scatter(visible.unsqueeze(-1), encoded)))
+        filled = _with_positions(blanks.masked_scatter(visible.unsqueeze(-1), encoded))
+        decoded = self.decoder(filled + self.neighbours(filled.mT).mT)
         return self.to_samples(decoded).reshape(len(x), 1, -1)[..., : x.shape[-1]]
 
     def _patches(self, x: Tensor) -> Tensor:
@@ -81,12 +84,8 @@ def _transformer(width: int, depth: int) -> nn.Sequential:
 
 
 def _with_positions(tokens: Tensor) -> Tensor:
-    """Add fixed sinusoidal positions.
-
-    Evenly spaced frequencies keep a few dozen positions distinct. Most of the usual geometric series is
-    constant over so few tokens.
-    """
+    """Add fixed sinusoidal positions, with periods for dozens of tokens and weak enough not to drown them."""
     _, count, width = tokens.shape
-    frequencies = torch.linspace(0.02, math.pi, width // 2, device=tokens.device)
+    frequencies = torch.logspace(0, -2, width // 2, device=tokens.device)
     angles = torch.arange(count, device=tokens.device).unsqueeze(1) * frequencies
-    return tokens + torch.cat([angles.sin(), angles.cos()], dim=1)
+    return tokens + 0.2 * torch.cat([angles.sin(), angles.cos()], dim=1)
