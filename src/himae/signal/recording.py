@@ -142,7 +142,7 @@ def _as_samples(samples: ArrayLike) -> Floats:
         if np.iscomplexobj(samples):
             raise TypeError("they are complex")
         if isinstance(samples, np.ma.MaskedArray):
-            samples = samples.astype(np.float64).filled(np.nan)
+            samples = np.ma.filled(samples.astype(np.float64), np.nan)
         array = np.asarray(samples, dtype=np.float64)
     except (TypeError, ValueError) as error:
         raise InputError(f"the samples must be real numbers ({error})") from error

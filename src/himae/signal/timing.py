@@ -148,8 +148,9 @@ def _survey_chunk(times: Floats, start: int) -> _Survey | None:
 def _survey(times: Floats) -> _Survey | None:
     steps = np.diff(times)
     if len(steps) and steps.max() < 1.45 * steps.min():
-        period, none = float(times[-1] - times[0]) / len(steps), np.zeros(0, dtype=np.int64)
-        return _Survey(np.arange(0, len(times), _stride(len(times), period)), none, none, none, period, 0.0)
+        period = float(times[-1] - times[0]) / len(steps)
+        rows = np.arange(0, len(times), _stride(len(times), period))
+        return _Survey(rows, rows[:0], steps[:0].copy(), steps[:0].copy(), period, 0.0)
 
     starts = _packet_starts(times)
     if len(starts) < 2:
@@ -169,11 +170,11 @@ def _survey(times: Floats) -> _Survey | None:
         period, periods = period * scale, periods * scale
         excess = steps - sizes * periods
 
-    jumped = np.abs(excess) > (max(jitter, period) / 2 if packets else jitter)
+    sudden = np.abs(excess) > (max(jitter, period) / 2 if packets else jitter)
     if packets:  # the first and last packet may be cut short, which only looks like a jump
         full = max(np.median(sizes), np.diff(starts, append=len(times))[[0, -1]].max())
-        jumped[[0, -1]] &= steps[[0, -1]] > full * period + jitter
-    jumped = _lasting(np.flatnonzero(jumped), excess, period)
+        sudden[[0, -1]] &= steps[[0, -1]] > full * period + jitter
+    jumped = _lasting(np.flatnonzero(sudden), excess, period)
     points = rows[1:-1] if packets and len(rows) > 4 else rows
     points = points[:: _stride(len(points), period * len(times) / len(rows))]
     return _Survey(points, starts[jumped + 1], excess[jumped], periods[jumped], period, jitter)

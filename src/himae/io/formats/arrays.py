@@ -3,7 +3,7 @@
 import zipfile
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from os.path import commonprefix
+from itertools import takewhile
 from pathlib import Path
 from typing import IO, Any
 
@@ -169,7 +169,7 @@ def _rows(vector: Vector, start: int, count: int) -> pl.Series:
 
 def _kinship(name: str, other: str) -> int:
     """How many levels of their paths two names share."""
-    return len(commonprefix([name.split("/"), other.split("/")]))
+    return sum(takewhile(bool, map(str.__eq__, name.split("/"), other.split("/"))))
 
 
 def _rate(arrays: Mapping[str, Any], channel: str) -> float | None:

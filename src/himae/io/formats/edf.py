@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from himae.errors import InputError
-from himae.io.formats.names import choose_channel, has
+from himae.io.formats.names import choose_channel, monitor_polarity
 from himae.io.formats.options import Options
 from himae.signal.recording import MIN_RATE, Clock, Floats, Recording, check_length, check_rate, check_span
 
@@ -39,7 +39,7 @@ def read_edf(path: Path, options: Options) -> Recording:
         check_span(float(np.abs(pauses).sum()))
         holes = np.flatnonzero(np.abs(pauses) > 0.5 / rate)
         clock = clock.with_holes((holes + 1) * per_record, np.maximum(pauses[holes], 0))
-    polarity = "up" if has(signal.label, "pleth") else None  # as monitors draw it
+    polarity = monitor_polarity(signal.label)
     return options.recording(
         signal.data, rate, channel=signal.label, source="EDF", polarity=polarity, clock=clock
     )

@@ -12,8 +12,10 @@ from himae.io.tables import normalise_name
 from himae.io.tables.files import open_plain, reading
 
 TEXT_SUFFIXES = (".csv", ".tsv", ".txt")
-_SUFFIXES = (*TEXT_SUFFIXES, ".xlsx", ".xls", ".parquet", ".npy", ".npz", ".mat", ".h5", ".hdf5")
-_SUFFIXES += (".hea", ".edf", ".bdf", ".zip")
+_SUFFIXES = (
+    *TEXT_SUFFIXES,
+    *(".xlsx", ".xls", ".parquet", ".npy", ".npz", ".mat", ".h5", ".hdf5", ".hea", ".edf", ".bdf", ".zip"),
+)
 
 _PAPERWORK = (
     r"(readme|licen[cs]e|changelog|sha\d+sums|md5sums|manifest)([\W_].*)?|records|info|notes|metadata"
@@ -47,12 +49,11 @@ def likely_recordings(paths: Iterable[AnyPath]) -> list[AnyPath]:
     ]
     for ppg, others in _SIBLINGS.items():
         exports = {(path.parent, found[1]) for path in paths if (found := re.fullmatch(ppg, _stem(path)))}
-        sibling = re.compile(rf"(.*[\W_])??({others})")
-        found = (sibling.fullmatch(_stem(path)) for path in paths)
+        sibling = re.compile(rf"(?!{ppg}$)(?P<export>(.*[\W_])??)({others})")
         paths = [
             path
-            for path, match in zip(paths, found, strict=True)
-            if not match or (path.parent, match[1] or "") not in exports or re.fullmatch(ppg, _stem(path))
+            for path in paths
+            if not (found := sibling.fullmatch(_stem(path))) or (path.parent, found["export"]) not in exports
         ]
     return sorted(paths)
 

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from himae.errors import InputError
 from himae.io.tables import normalise_name
+from himae.signal.recording import Polarity
 
 _PPG = r"\w*ppg\w*|bvp|\w*pleth\w*|pulsewave\w*|optical"
 _COLOUR = r"green|grn|red|ir|infrared|nir|blue|led\w?|nm|[rgb]"
@@ -22,7 +23,7 @@ _OTHER_SENSOR = (
     r"|abp|art|cvp|pap|bp|pressure|co|etco|steps?|lux|spo|sao|sp"
 )
 _HEART_RATE = r"hr|bpm|heart|heartrate|pulse|pr"
-_TIME = r"\w*time(stamps?|r|code|s)?|\w*stamps?|t|ts|datetime|date|epoch|unix|utc|elapsed|clock|received|zeit|temps"
+_TIME = r"\w*time(stamps?|r|code|s)?|\w*stamps?|t|ts|date|epoch|unix|utc|elapsed|clock|received|zeit|temps"
 _COUNTER = r"index|idx|n|i|no|nr|num|number|seq\w*|count(er)?|cnt|frame|row|packet|unnamed|level"
 _RATE = r"fs|sr|srate|sfreq|fps|hz|freq(uency)?|(sampl(e|ing)|frame) ?(rate|freq(uency)?)|rate"
 _UNITS = {
@@ -37,7 +38,7 @@ _UNITS = {
 def words(name: str) -> list[str]:
     """The words of a name: "sensorTimestamp [ns]" has three."""
     spaced = re.sub(r"(?<=[a-z]{2})(?=[A-Z])", " ", unicodedata.normalize("NFKC", name))
-    return re.findall(r"[^\W\d_]+", spaced.lower())
+    return re.findall(r"(?:[^\W\d_]|\ufffd)+", spaced.lower())
 
 
 def has(name: str, pattern: str) -> bool:
@@ -77,6 +78,11 @@ def names_ppg(name: str) -> bool:
     if has(name, _ABOUT) or names_time(name):
         return False
     return has(name, _PPG) or (has(name, _COLOUR) and not has(name, rf"{_OTHER_SENSOR}|[xyz]"))
+
+
+def monitor_polarity(name: str) -> Polarity | None:
+    """Bedside monitors and oximeters call their signal Pleth, and draw systole upwards."""
+    return "up" if has(name, "pleth") else None
 
 
 def choose_channel(names: Sequence[str], wanted: str | None) -> int:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from himae.errors import InputError
-from himae.io.formats.names import choose_channel, has
+from himae.io.formats.names import choose_channel, monitor_polarity
 from himae.io.formats.options import Options
 from himae.signal.recording import Clock, Floats, Recording, check_length, check_rate
 
@@ -26,13 +26,13 @@ def read_wfdb(path: Path, options: Options) -> Recording:
             parts = [
                 (f, None if part.name == "~" else wfdb.read_header(f), part.n_frames) for f, part in files
             ]
-        names = _names(header) if len(parts) == 1 and parts[0][1] is header else _all_names(parts)
+        names = _names(parts[0][1]) if len(parts) == 1 else _all_names(parts)
         name = names[choose_channel(names, options.channel)]
         samples, clock = _join(parts, name, float(header.fs))
     except FileNotFoundError as error:
         lost = Path(error.filename).name if error.filename else "a signal file"
         raise InputError(f"{lost} is missing: keep all files of a WFDB record in one folder") from error
-    polarity = "up" if has(name, "pleth") else None  # as monitors draw it
+    polarity = monitor_polarity(name)
     return options.recording(samples, clock.rate, channel=name, source="WFDB", polarity=polarity, clock=clock)
 
 

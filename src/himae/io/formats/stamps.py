@@ -20,17 +20,9 @@ _EPOCHS = {  # unit: the values that it takes between 2005 and 2040
     1e-7: (6.32e17, 6.44e17),  # .NET ticks
 }
 _DATES = (
-    "%Y-%m-%d",
-    "%Y/%m/%d",
-    "%d/%m/%Y",
-    "%m/%d/%Y",
-    "%d.%m.%Y",
-    "%d-%m-%Y",
-    "%m-%d-%Y",
-    "%d %b %Y",
-    "%d-%b-%Y",
+    *("%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%Y%m%d", "%d %b %Y", "%d-%b-%Y", "%b %d, %Y"),
+    *("%d/%m/%Y", "%m/%d/%Y", "%d.%m.%Y", "%d-%m-%Y", "%m-%d-%Y", "%d/%m/%y", "%m/%d/%y", "%d.%m.%y"),
 )
-_DATES += ("%d/%m/%y", "%m/%d/%y", "%d.%m.%y", "%b %d, %Y", "%Y.%m.%d", "%Y%m%d")
 _CLOCKS = ("%H:%M:%S%.f", "%H:%M:%S%.f%#z", "%H:%M:%S%.f %#z", "%H:%M:%S%.f UTC", "%I:%M:%S%.f %p", "%H:%M")
 _FORMATS = [date + join + clock for clock, date, join in product(_CLOCKS, _DATES, " T")]
 _ELAPSED = r"^(?:(?<d>\d+) days?,? )?(?:(?<h>\d+):)?(?<m>\d+):(?<s>\d\d(?:\.\d+)?) ?(?<half>[AP]M)?$"
@@ -115,7 +107,7 @@ def _tidied(cells: pl.Series) -> pl.Series:
 
 def _formats_of(stamp: str) -> list[str]:
     frame = pl.DataFrame({"stamp": [stamp]})
-    for forms in (_FORMATS[:4], _FORMATS):
+    for forms in ([form for form in _FORMATS if form.startswith(_DATES[0])], _FORMATS):
         parsed = frame.select(
             pl.col("stamp").str.to_datetime(form, strict=False).alias(form) for form in forms
         )
@@ -132,7 +124,7 @@ def _formats_of(stamp: str) -> list[str]:
 def _elapsed(cells: pl.Series) -> pl.Series:
     parts = cells.str.extract_groups(_ELAPSED).struct.unnest()
     days, hours, minutes, seconds = (parts[part].cast(pl.Float64, strict=False) for part in "dhms")
-    hours = (hours % 12 + 12 * (parts["half"] == "PM")).fill_null(hours)
+    hours = (hours % 12 + 12 * (parts["half"] == "PM").cast(pl.Float64)).fill_null(hours)
     return days.fill_null(0) * _DAY + hours.fill_null(0) * 3600 + minutes * 60 + seconds
 
 

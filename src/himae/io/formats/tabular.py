@@ -118,7 +118,7 @@ def _stamped(samples: Floats, times: Floats) -> tuple[Floats, Floats]:
         part = slice(start, start + _AT_ONCE)
         filled = pl.Series(np.where(stamped[part], times[part], np.nan), nan_to_null=True).forward_fill()
         known = filled.fill_null(last).to_numpy()
-        count, last = np.count_nonzero(keep[part]), known[-1]
+        count, last = int(keep[part].sum()), known[-1]
         samples[end : end + count], times[end : end + count] = samples[part][keep[part]], known[keep[part]]
         end += count
     return samples[:end], times[:end]

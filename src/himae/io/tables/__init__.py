@@ -1,5 +1,6 @@
 """The one reader of tables, for recordings, manifests and predictions alike."""
 
+import re
 from collections.abc import Collection
 from functools import partial
 from os import PathLike
@@ -15,6 +16,10 @@ from himae.io.tables.layout import Table
 from himae.io.tables.text import open_text
 
 __all__ = ["normalise_name", "open_tables", "read_table"]
+
+_FOOTER_ROWS = 16
+_TOTAL = r"(?i)(totals?|sum):?"
+_NOTE = r"#.*|\S+ .*(?<!\.\w{2})(?<!\.\w{3})(?<!\.\w{4})"  # words, but not a file name
 
 
 def open_tables(path: Path, kind: str, expect: Collection[str] = ()) -> list[Table]:
@@ -40,7 +45,7 @@ def read_table(
     with reading(kind):
         table = open_tables(Path(path), kind, {normalise_name(name) for name in (*expect, *text)})[0]
         names = [normalise_name(name) for name in table.layout.names]
-        frame = _without_decoration(_load(table, names, text), names)
+        frame = _without_decoration(_load(table, names, text))
         return pl.DataFrame([_typed(column, column.name in text) for column in frame])
 
 
@@ -56,34 +61,32 @@ def _load(table: Table, names: list[str], text: Collection[str]) -> pl.DataFrame
         types[len(names)] = pl.String
     frames = []
     for columns in table.batches(types):
-        spilt = stripped(columns[-1]).drop_nulls() if len(columns) > len(labels) else []
-        if len(spilt):
+        if len(columns) > len(labels) and (spilt := stripped(columns.pop()).drop_nulls()).len():
             raise InputError(
-                f"a row has more cells than the header, up to {spilt[0]!r}: quote cells that hold the separator"
+                f"a row has more cells than the header, up to {spilt[0]!r}: "
+                "put quotes around cells that hold the separator"
             )
-        frames.append(pl.DataFrame(dict(zip(labels, columns, strict=False))))
+        frames.append(pl.DataFrame(dict(zip(labels, columns, strict=True))))
     frame = pl.concat(frames, how="vertical_relaxed") if frames else pl.DataFrame(schema=labels)
     textual = [column for column in frame if column.name in text or column.dtype in (pl.String, pl.Null)]
     return frame.with_columns(map(stripped, textual))
 
 
-def _without_decoration(frame: pl.DataFrame, names: list[str]) -> pl.DataFrame:
+def _without_decoration(frame: pl.DataFrame) -> pl.DataFrame:
     """Without empty rows, repeats of the header, and the totals and notes below the last row."""
-    filled = frame.select(pl.sum_horizontal(pl.all().is_not_null())).to_series()
-    end = frame.height
-    while end and frame.height - end < 10_000:
-        first = str(next((cell for cell in frame.row(end - 1) if cell is not None), "")).lower()
-        apart = filled[end - 1] == 1 < frame.width and (
-            first.startswith("#") or (end > 1 and filled[end - 2] == 0)
-        )
-        if first and not apart and first.rstrip(":") not in ("total", "totals", "sum"):
-            break
-        end -= 1
-    frame = frame.head(end).filter(filled.head(end) > 0)
+    if all(column.has_nulls() for column in frame):
+        frame = frame.remove(pl.all_horizontal(pl.all().is_null()))
     if frame.width > 1 and all(dtype == pl.String for dtype in frame.dtypes):
-        frame = frame.remove(
-            pl.all_horizontal(pl.col(name).str.to_lowercase() == name for name in names if name)
+        spelt = (
+            pl.col(name).str.to_lowercase().str.replace_all("[ -]", "_") == name for name in frame.columns
         )
+        frame = frame.remove(pl.all_horizontal(spelt))
+    for _ in range(min(frame.height, _FOOTER_ROWS)):
+        first, *others = (str(cell) for cell in frame.row(-1) if cell is not None)
+        is_note = not others and frame.width > 1 and re.fullmatch(_NOTE, first)
+        if not is_note and not re.fullmatch(_TOTAL, first):
+            break
+        frame = frame.head(-1)
     return frame
 
 

@@ -68,7 +68,7 @@ def numbers(cells: pl.Series) -> pl.Series:
 
 
 def _groups_thousands(text: pl.Series, mark: str, *, certainly: bool = False) -> bool:
-    """Whether `mark` groups digits in this column. 1,234 alone does not say, but 1,234,567 or 987 beside it does."""
+    """Whether `mark` groups digits. 1,234 alone does not tell, but 1,234,567 or a 987 beside it does."""
     marked = text.filter(text.str.contains(rf"^[-+]?\d+{mark}\d"))
     if marked.is_empty() or not marked.str.contains(rf"^[-+]?[1-9]\d{{0,2}}({mark}\d{{3}})+(\.\d+)?$").all():
         return False

@@ -134,7 +134,7 @@ def _find_dialect(lines: list[str], expect: Collection[str]) -> tuple[_Dialect, 
 
 
 def _commas_are_decimal(lines: list[str], body: list[str]) -> bool:
-    """Whether lines like 12,5 hold one number: the header has no comma, or there is none and the digits tell."""
+    """Whether 12,5 is one number, as told by a header of one name or by digits such as 12,05."""
     if not all(
         re.fullmatch(rf"(\s*({_DECIMAL_COMMA}|[-+]?\d+)(?!\S))+\s*", line) for line in body[:-4] or body
     ):

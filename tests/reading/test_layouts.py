@@ -1,0 +1,239 @@
+"""Text recordings in layouts that no device entry describes."""
+
+from datetime import UTC, datetime, timedelta
+from zoneinfo import ZoneInfo
+
+import numpy as np
+import pytest
+
+from himae.errors import InputError
+
+START = datetime(2024, 2, 1, 23, 59, 45, tzinfo=UTC)  # crosses midnight, on dates that read both ways
+EPOCH_MS = int(START.timestamp() * 1000)
+
+
+def at(ms, form):
+    return (START + timedelta(milliseconds=ms)).strftime(form)
+
+
+def rows(template, wave, step=40):
+    return [template(i * step, int(x)) for i, x in enumerate(wave)]
+
+
+TIMES = {
+    "s": ("time", lambda ms: ms / 1000),
+    "ms": ("time", lambda ms: ms),
+    "us": ("t", lambda ms: ms * 1000),
+    "ns": ("timestamp", lambda ms: ms * 10**6),
+    "minutes": ("Time (min)", lambda ms: ms / 60_000),
+    "epoch s": ("timestamp", lambda ms: (EPOCH_MS + ms) / 1000),
+    "epoch ms": ("unixTimeStamp", lambda ms: EPOCH_MS + ms),
+    "epoch us": ("unix_timestamp", lambda ms: (EPOCH_MS + ms) * 1000),
+    "epoch ns": ("ts", lambda ms: (EPOCH_MS + ms) * 10**6 + 123),
+    "ns since boot": ("timestamp", lambda ms: 1_500_000_000_000_000 + ms * 10**6),
+    "us since boot": ("time", lambda ms: 1_500_000_000 + ms * 1000),
+    ".NET ticks": ("time", lambda ms: 638_424_000_000_000_000 + ms * 10**4),
+    "spreadsheet days": ("Date", lambda ms: repr(45323.9 + ms / 86_400_000)),
+    "16-bit timer": ("millis", lambda ms: (60_000 + ms) % 65_536),
+    "foreign name": ("tiempo", lambda ms: ms / 1000),
+    "ISO": ("when", lambda ms: at(ms, "%Y-%m-%dT%H:%M:%S.%fZ")),
+    "pandas": ("", lambda ms: str(START.replace(tzinfo=None) + timedelta(milliseconds=ms))),
+    "into summer time": (
+        "time",
+        lambda ms: datetime.fromtimestamp(1711846795 + ms / 1000, ZoneInfo("Europe/Berlin")).isoformat(),
+    ),
+    "day first": ("time", lambda ms: at(ms, "%d/%m/%Y %H:%M:%S.%f")),
+    "month first": ("time", lambda ms: at(ms, "%m/%d/%Y %I:%M:%S.%f %p")),
+    "colon before ms": ("time", lambda ms: at(ms, "%Y/%m/%d %H:%M:%S:%f")[:-3]),
+    "time of day": ("clock", lambda ms: at(ms, "%H:%M:%S.%f")),
+    "minutes and seconds": ("'Elapsed time'", lambda ms: at(ms, "'%M:%S.%f'")),
+    "timedelta": ("time", lambda ms: f"0 days 0{timedelta(milliseconds=ms)}"),
+    "date apart": ("Date,Time", lambda ms: at(ms, "%d.%m.%Y,%H:%M:%S.%f")),
+}
+
+
+@pytest.mark.parametrize("notation", TIMES)
+def test_every_notation_of_time_gives_the_same_windows(read_text, pulse, notation):
+    name, stamp = TIMES[notation]
+    ms = np.r_[0:22_000:40, 29_000:60_000:40]
+    samples = pulse(ms / 1000)
+    recording = read_text(f"{name},ppg", [f"{stamp(int(t))},{x}" for t, x in zip(ms, samples, strict=True)])
+    assert (recording.rate, recording.duration, recording.channel) == (25, 60, "ppg")
+    np.testing.assert_array_equal(recording.samples, samples)
+    first, count = recording.locate(np.arange(6) * 10, 10)
+    assert first.tolist() == [0, 250, 0, 575, 825, 1075]
+    assert count.tolist() == [250, 250, 0, 250, 250, 250]
+
+
+LAYOUTS = {
+    "semicolons and decimal commas": ("Zeit;PPG", lambda t, x: f"{t / 1000};{x}.0".replace(".", ",")),
+    "quoted decimal commas": (
+        '"time","ppg"',
+        lambda t, x: f'"{t / 1000}";"{x}.0"'.translate({46: 44, 59: 44}),
+    ),
+    "thousands": ("time,ppg", lambda t, x: f'"{t:,}","{x:,.1f}"'),
+    "aligned with spaces": ("  Time (ms)   PPG", lambda t, x: f"{t:9} {x:9}"),
+    "spaces after commas": ("time, ppg", lambda t, x: f"{t}, {x} "),
+    "pipes": ("time|ppg|", lambda t, x: f"{t}|{x}|"),
+    "carriage returns twice": ("time,ppg\r\r", lambda t, x: f"{t},{x}\r\r"),
+    "titles and units": (
+        "My study\n\nSubject,7\nexported,today\ntime,ppg\n(ms),(a.u.)",
+        lambda t, x: f"{t},{x}",
+    ),
+    "group names": ("Clock,Optics,\ntime,ppg,acc", lambda t, x: f"{t},{x},1"),
+    "commented header": ("# made by a script\n# time\tppg", lambda t, x: f"{t}\t{x}"),
+    "no header": ("", lambda t, x: f"{t / 1000},{x}"),
+    "pandas index": (",timestamp,value", lambda t, x: f"{t // 40},{t},{x}"),
+    "R row names": ('"time" "ppg"', lambda t, x: f'"{t // 40 + 1}" {t} {x}'),
+    "among other sensors": (
+        "sample,ecg,acc_x,ppg_quality,hr,BVP,skinTemp,time_ms,note",
+        lambda t, x: f"{t // 40},{t % 7},{t % 3},1,70,{x},33.1,{t},sitting still",
+    ),
+    "green and ambient": ("t,ambient,green", lambda t, x: f"{t},{t % 9},{x}"),
+    "arrival time first": ("received_at,time,ppg", lambda t, x: f"{EPOCH_MS + t // 5000 * 5100},{t},{x}"),
+    "a counter called time": ("time,timestamp,ppg", lambda t, x: f"{t // 40},{EPOCH_MS + t},{x}"),
+    "stamp on a packet's first row": ("time,ppg", lambda t, x: f"{'' if t % 1000 else EPOCH_MS + t},{x}"),
+    "rows of another sensor": ("time,acc,ppg", lambda t, x: f"{t},1,{x}\n{t + 13},2,\n{t + 27},3,"),
+    "one row for each sensor": ("time,sensor,value", lambda t, x: f"{t},ACC,3\n{t},PPG,{x}"),
+    "serial monitor": ("Initializing...", lambda t, x: f"{at(t, '%H:%M:%S.%f')[:-3]} -> IR={x}, BPM=0.00"),
+    "serial monitor, bare": ("", lambda t, x: f"{at(t, '%H:%M:%S.%f')[:-3]} -> {x}"),
+    "EmotiBit": (
+        "LocalTimestamp,EmotiBitTimestamp,PacketNumber,DataLength,TypeTag,ProtocolVersion,DataReliability,PG",
+        lambda t, x: f"{EPOCH_MS / 1000 + t // 120 * 0.12},{t // 120 * 120}.000,{t // 120},3,PG,1,100,{x}",
+    ),
+    "rate above": ("Sampling rate: 25 Hz\nECG sampling rate: 500 Hz\nppg", lambda t, x: f"{x}"),
+    "rate in a column": ("fs,pleth", lambda t, x: f"25,{x}"),
+    "Empatica with decimal commas": ("1644227574,00\n25,000000", lambda t, x: f"{x},00"),
+}
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_layouts_need_no_options(read_text, wave, layout):
+    header, template = LAYOUTS[layout]
+    recording = read_text(header, rows(template, wave))
+    assert (recording.rate, recording.duration) == (25, 30)
+    np.testing.assert_array_equal(recording.samples, wave)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
+def test_encodings_line_ends_empty_rows_and_footers(read_text, wave, encoding, end):
+    lines = [
+        "time [\u00b5s],ppg",
+        *rows(lambda t, x: f"{t * 1000},{x}", wave),
+        ",",
+        "stop time,1596741343154",
+        "",
+    ]
+    lines.insert(300, "")
+    recording = read_text(end.join(lines), encoding=encoding)
+    assert recording.rate == 25
+    np.testing.assert_array_equal(recording.samples, wave)
+
+
+@pytest.mark.parametrize("joint", ["\n", "\t", ",", ";", " "])
+def test_bare_numbers_need_a_rate(read_text, wave, joint):
+    text = joint.join(f"{x:.0f}" for x in wave)
+    np.testing.assert_array_equal(read_text(text, rate=25).samples, wave)
+    with pytest.raises(InputError, match="--rate"):
+        read_text(text)
+
+
+@pytest.mark.parametrize("missing", ["", "NaN", "NA", "#N/A", "inf"])
+@pytest.mark.parametrize(("header", "template"), [("ppg", "{1}"), ("ecg,ppg", "1,{1}"), ("t,ppg", "{0},{1}")])
+def test_missing_cells_keep_their_place(read_text, wave, missing, header, template):
+    lines = [template.format(i * 40, missing if 300 <= i < 400 else x) for i, x in enumerate(wave)]
+    expected = np.where(np.arange(750) // 100 == 3, np.nan, wave)
+    np.testing.assert_array_equal(read_text(header, lines, rate=25).samples, expected)
+
+
+def test_a_counter_that_skips_marks_lost_samples(read_text, wave):
+    kept = np.r_[:100, 102:300, 400:750]
+    recording = read_text("seq,ppg", [f"{i % 256},{wave[i]}" for i in kept], rate=25)
+    assert recording.duration == 30
+    assert np.flatnonzero(np.isnan(recording.samples)).tolist() == [100, 101]
+    assert recording.locate([0, 10, 20], 10)[1].tolist() == [250, 0, 250]
+
+
+@pytest.mark.parametrize(
+    "names",
+    ["R,G,B", "red,ir,green", "ppg0,ppg1,ppg2", "ppg_green,ppg_red,ppg_ir", "led1,led2,led3", "ch1,ch2,ch3"],
+)
+def test_several_plausible_channels_are_listed(read_text, wave, names):
+    lines = rows(lambda t, x: f"{t},{x + 10**6},{x},{x - 1},{t % 7}", wave)
+    with pytest.raises(InputError, match=f"{names.replace(',', ', ')}\\).*--channel"):
+        read_text(f"time,{names},ambient", lines)
+    chosen = read_text(f"time,{names},ambient", lines, channel=names.split(",")[1].upper())
+    np.testing.assert_array_equal(chosen.samples, wave)
+
+
+def test_unnamed_columns_are_chosen_by_number(read_text, wave):
+    lines = rows(lambda t, x: f"{x + 7},{x}", wave)
+    with pytest.raises(InputError, match="column 1, column 2"):
+        read_text("", lines, rate=25)
+    np.testing.assert_array_equal(read_text("", lines, rate=25, channel="2").samples, wave)
+
+
+@pytest.mark.parametrize(
+    ("header", "template", "options", "message"),
+    [
+        ("time,ppg", lambda t, x: f"{t / 2200},{x}", {"rate": 135}, "135 Hz.*55 Hz"),
+        ("time,ppg", lambda t, x: f"{t},{x}", {"channel": "green"}, "no channel 'green'.*ppg"),
+        ("time,ecg,resp", lambda t, x: f"{t},{x},{x}", {}, "no channel is named like PPG"),
+        ("index,ppg", lambda t, x: f"{t // 40},{x}", {}, "--rate"),
+        ("time,ppg", lambda t, x: f"{t // 40},{60 + x % 30}", {}, "too low for a waveform"),
+        (
+            "time,value",
+            lambda t, x: f"{EPOCH_MS // 1000 + t // 8},{60 + x % 30}",
+            {},
+            "too low for a waveform",
+        ),
+        ("time,heart_rate", lambda t, x: f"{t // 8},{60 + x % 30}", {}, "too low for a waveform"),
+        ("time,ppg", lambda t, x: f"{t / 400},{x}", {}, "10 Hz is too low"),
+        ("1644227574.00\n1.000000", lambda t, x: f"{60 + x % 30}", {}, "too low for a waveform"),
+        ("time,ppg", lambda t, x: f"{t + 1_577_000_000_000 * (t > 9000)},{x}", {}, "timestamp that jumps"),
+        ("time,ppg", lambda t, x: f"{t},", {}, "no numbers"),
+    ],
+)
+def test_refusals_name_the_cause(read_text, wave, header, template, options, message):
+    with pytest.raises(InputError, match=message):
+        read_text(header, rows(template, wave), **options)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("", "empty"),
+        ("\n \n", "empty"),
+        ("time,ppg\n", "no samples"),
+        ("1644227574.00\n64.0\n", "no samples"),
+    ],
+)
+def test_files_without_samples(read_text, text, message):
+    with pytest.raises(InputError, match=message):
+        read_text(text)
+
+
+def test_timestamps_refine_a_nominal_rate(read_text, wave):
+    assert read_text("t,ppg", rows(lambda t, x: f"{t / 24.8},{x}", wave, step=1), rate=25).rate == 24.8
+
+
+def test_a_step_of_one_needs_its_unit_or_the_rate(read_text, wave):
+    lines = rows(lambda t, x: f"{t},{x}", wave, step=1)
+    assert read_text("time_ms,ppg", lines).rate == 1000
+    assert read_text("time,ppg", lines, rate=50).duration == 15
+
+
+def test_polarity_is_a_known_devices_unless_given(read_text, wave):
+    counts = rows(lambda t, x: f"{x + 2_000_000},{t}", wave)
+    assert read_text("PPG GREEN,time", counts).polarity == "down"
+    assert read_text("PPG GREEN,time", counts, polarity="up").polarity == "up"
+    assert read_text("ppg_green,time", rows(lambda t, x: f"{x / 50_000},{t}", wave)).polarity is None
+
+
+def test_a_file_of_many_blocks_that_changes_its_notation(read_text, pulse):
+    wave = pulse(np.arange(400_000) / 25)
+    lines = [f"{EPOCH_MS + 40 * i},{x:.{i > 350_000:d}f}" for i, x in enumerate(wave.tolist())]
+    recording = read_text("time,ppg", [*lines, "end of export"])
+    assert recording.duration == 16_000
+    np.testing.assert_array_equal(recording.samples, wave)
