@@ -19,6 +19,7 @@ from himae.stats.bootstrap import Bootstrap, interval
 from himae.stats.ranking import Ranking
 
 RESAMPLES = 1000
+LOOPED = 200  # the slow loop runs this many resamples of one model, and its time is scaled up
 PREVALENCE = 0.103
 
 
@@ -68,19 +69,19 @@ def paper(windows=77_899, people=139, models=6):
     def loop():
         rows_of = [np.flatnonzero(person == number) for number in range(people)]
         aurocs = []
-        for times in Bootstrap.draw(person, RESAMPLES).weights.T[1:]:
+        for times in Bootstrap.draw(person, LOOPED).weights.T[1:]:
             rows = np.concatenate([rows_of[number] for number in np.repeat(range(people), times.astype(int))])
             aurocs.append(roc_auc_score(labels[rows], scores[0][rows]))
         return np.percentile(aurocs, [2.5, 97.5])
 
     our_s, _ = timed(ours, 3)
-    whole_s, evaluation = timed(lambda: evaluate(table, resamples=RESAMPLES), 3)
-    one_model_s, expected = timed(loop)
-    loop_s = one_model_s * models
-    gap = np.abs(evaluation.auroc.select("ci_low", "ci_high").row(0) - expected).max()
+    whole_s, _ = timed(lambda: evaluate(table, resamples=RESAMPLES), 3)
+    part_s, expected = timed(loop)
+    loop_s = part_s * models * RESAMPLES / LOOPED
+    gap = np.abs(evaluate(table, resamples=LOOPED).auroc.select("ci_low", "ci_high").row(0) - expected).max()
     assert gap < 1e-12, "the intervals differ"
     print(f"{windows:,} windows, {people} participants, {models} models, {RESAMPLES:,} resamples")
-    print(f"  roc_auc_score loop         {loop_s:7.2f} s  (one model timed in full, times {models})")
+    print(f"  roc_auc_score loop         {loop_s:7.2f} s  (scaled from {LOOPED} resamples of one model)")
     print(f"  AUROC and AUPRC bootstrap  {our_s:7.2f} s  {loop_s / our_s:.0f}x; intervals within {gap:.0e}")
     print(f"  evaluate(), every table    {whole_s:7.2f} s  {loop_s / whole_s:.0f}x")
 

@@ -67,8 +67,8 @@ def test_a_model_with_one_regime_meets_the_reference_in_each(simulate):
     assert result.auroc.select("model", "regime").rows() == runs
     assert result.comparisons.select("regime", "model", "model_regime", "reference_regime").rows() == [
         ("frozen", "resnet", "scratch", "frozen"),
-        ("fine-tuned", "resnet", "scratch", "fine-tuned"),
         ("frozen", "papagei", "frozen", "frozen"),
+        ("fine-tuned", "resnet", "scratch", "fine-tuned"),
         ("fine-tuned", "papagei", "fine-tuned", "fine-tuned"),
     ]
 
@@ -81,6 +81,11 @@ def test_per_participant(simulate):
         .agg(pl.col("y_true").max(), pl.col("y_score").mean().round(9))
     )
     assert one(evaluate(table).participant_auroc, model="HiMAE")["auroc"] == pytest.approx(auroc(people))
+
+
+def test_equal_scores_stay_tied_between_participants_of_any_size(simulate):
+    table = simulate(windows=3).filter(pl.col("sample_id") % 5 > 0).with_columns(y_score=0.1)
+    assert evaluate(table).participant_auroc["auroc"].to_list() == [0.5, 0.5]
 
 
 def test_operating_points_apply_validation_thresholds_to_test_rows(table, result):

@@ -31,6 +31,7 @@ REFUSALS = {
     r"class codes \(1, 2\)": lambda table: table.with_columns(pl.col("y_true") + 1),
     r"class codes \(0, 1, 2\)": lambda table: table.with_columns(y_true=pl.col("sample_id") % 3),
     "no test rows": lambda table: table.filter(split="validation"),
+    r"resnet \(frozen\) has no test rows": lambda table: table.remove(split="test", model="resnet"),
     "no rows": lambda table: table.clear(),
     "no column person_id": lambda table: table.drop("person_id"),
     "person_id is empty in data row 11": change("person_id", " "),
@@ -67,12 +68,17 @@ def test_wrong_options(simulate, options, error, cause):
 
 SPELLINGS = {
     "splits": lambda t: t.with_columns(pl.col("split").replace({"validation": "VAL", "test": " Test"})),
+    "accents": lambda table: table.with_columns(
+        task=pl.when(model="resnet").then(pl.lit("\u00e9")).otherwise(pl.lit("e\u0301"))
+    ),
     "headings": lambda table: table.rename({"person_id": "Person ID", "y_true": "Y_True"}),
     "booleans": lambda table: table.cast({"y_true": pl.Boolean}),
     "words": lambda table: table.with_columns(pl.col("y_true").replace_strict({0: "No", 1: "Yes"})),
     "types": lambda table: table.cast({"person_id": pl.Binary, "model": pl.Categorical, "y_true": pl.Int8}),
     "samples counted per person": lambda table: table.with_columns(pl.col("sample_id") % 8),
-    "the user's own stage column": lambda table: table.with_columns(stage=pl.lit("N2")),
+    "the user's own stage column": lambda table: table.with_columns(
+        stage=pl.when(sex="F").then(pl.lit("N2"))
+    ),
     "unscored train rows": add(
         split=pl.lit("train"), person_id=pl.lit("x"), y_score=pl.lit(None, pl.Float64)
     ),
@@ -83,7 +89,7 @@ SPELLINGS = {
 def test_other_spellings_give_the_same_result(simulate, spelling):
     table = simulate()
     found, expected = (evaluate(each, resamples=50) for each in (SPELLINGS[spelling](table), table))
-    assert_frame_equal(found.operating_points, expected.operating_points)
+    assert_frame_equal(found.operating_points.drop("task"), expected.operating_points.drop("task"))
 
 
 def test_ids_in_a_file_are_text(simulate, tmp_path):

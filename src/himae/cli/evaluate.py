@@ -61,7 +61,7 @@ def print_evaluation(evaluation: "Evaluation") -> None:
     from rich.table import Column, Table
     from rich.text import Text
 
-    from himae.report.cells import estimate, p_value, text
+    from himae.report.cells import estimate, p_value, printable, text
 
     console = Console(highlight=False)
     for metric, style, results, comparisons in (
@@ -83,8 +83,8 @@ def print_evaluation(evaluation: "Evaluation") -> None:
             for row in rows.to_dicts():
                 row = pairs.get((task, row["model"], row["regime"]), {}) | row
                 cells = (row["model"], row["regime"], *(column(row) for column in columns.values()))
-                table.add_row(*(Text(str(cell)) for cell in cells))
-            console.print(Text(title, style="bold"), table)
+                table.add_row(*(Text(printable(str(cell))) for cell in cells))
+            console.print(Text(printable(title), style="bold"), table)
             console.print()
     for task, note in evaluation.notes.iter_rows():
-        console.print(Text(f"{task}: {note}", style="yellow"))
+        console.print(Text(printable(f"{task}: {note}"), style="yellow"))

@@ -58,8 +58,7 @@ class Cohort:
         person = self.bootstrap.cluster
         windows = np.bincount(person)
         labels = np.bincount(person, self.labels) / windows
-        # Rounding keeps equal scores tied, however many windows were summed.
-        scores = {run: (np.bincount(person, self.scores[run]) / windows).round(12) for run in self.runs}
+        scores = {run: _rounded(np.bincount(person, self.scores[run]) / windows) for run in self.runs}
         bootstrap = replace(self.bootstrap, cluster=np.arange(len(windows)))
         return type(self)(self.is_binary, np.ceil(labels) if self.is_binary else labels, scores, bootstrap)
 
@@ -78,7 +77,8 @@ class Cohort:
                 model, other = _in_regime(ours, regime), _in_regime(theirs, regime)
                 if model and other:
                     pairs.setdefault((model, other), Pair(regime, model, other))
-        return list(pairs.values())
+        order = [run.regime for run in self.runs]
+        return sorted(pairs.values(), key=lambda pair: order.index(pair.regime))
 
     def ranking(self, run: Run) -> Ranking:
         return Ranking(self.labels, self.scores[run])
@@ -142,3 +142,9 @@ class Cohort:
 
 def _in_regime(runs: dict[str, Run], regime: str) -> Run | None:
     return next(iter(runs.values())) if len(runs) == 1 else runs.get(regime)
+
+
+def _rounded(means: np.ndarray) -> np.ndarray:
+    """Keep 12 significant digits, so that equal means stay tied however many windows were summed."""
+    mantissa, exponent = np.frexp(means)
+    return np.ldexp(mantissa.round(12), exponent)

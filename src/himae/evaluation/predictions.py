@@ -11,30 +11,41 @@ from himae.io.tables import normalise_name, read_table
 NAMES = ("task", "model", "regime", "split", "person_id", "sample_id")
 VALUES = ("y_true", "y_score")
 REQUIRED = (*NAMES, *VALUES)
-VARIANTS = ("stage", "budget", "draw")  # filled on the rows of a study's extra runs, empty on its main rows
+EXTRA_RUNS = {"stage": "scale_s", "budget": "draw"}  # what marks a study's extra runs, and its detail
 SPLITS = {
     "train": ("train", "training"),
     "validation": ("validation", "val", "valid", "validate", "dev", "tune", "tuning"),
     "test": ("test", "testing", "holdout", "hold-out", "held-out"),
 }
+LARGEST = 1e100  # anything larger stands for infinity, and would overflow when squared
 TRUTH = {"true": "1", "yes": "1", "false": "0", "no": "0"}
 
 
 def read_predictions(source: pl.DataFrame | str | PathLike[str], by: Sequence[str]) -> pl.DataFrame:
     """The required and study columns in fixed types, with `by` columns under `covariate(name)`."""
-    if isinstance(source, pl.DataFrame):
-        table = source.rename(normalise_name)
-    else:
-        table = read_table(source, text=(*NAMES, "fold"), expect=REQUIRED)
+    try:
+        if isinstance(source, pl.DataFrame):
+            return _checked(source.rename(normalise_name), by)
+        return _checked(read_table(source, text=(*NAMES, "fold"), expect=REQUIRED), by)
+    except (InputError, pl.exceptions.PolarsError) as error:
+        name = "The prediction table" if isinstance(source, pl.DataFrame) else source
+        raise InputError(f"{name}: {str(error).splitlines()[0]}") from error
+
+
+def covariate(name: str) -> str:
+    return f"by {name}"
+
+
+def _checked(table: pl.DataFrame, by: Sequence[str]) -> pl.DataFrame:
     if missing := [name for name in (*REQUIRED, *by) if name not in table.columns]:
         raise InputError(
-            f"The prediction table has no column {', '.join(missing)}. It has {', '.join(table.columns)}; "
+            f"there is no column {', '.join(missing)}. It has {', '.join(table.columns)}; "
             f"it needs {', '.join((*REQUIRED, *by))}."
         )
     if table.is_empty():
-        raise InputError("The prediction table has a header but no rows.")
+        raise InputError("there are no rows under the header.")
     if nested := [name for name in (*REQUIRED, *by) if table.schema[name].is_nested()]:
-        raise InputError(f"Column {nested[0]} holds lists: give one value in each row.")
+        raise InputError(f"column {nested[0]} holds lists: give one value in each row.")
 
     split = _splits(_names(table["split"]))
     scored = split != "train"  # train rows only say who was trained on
@@ -43,21 +54,27 @@ def read_predictions(source: pl.DataFrame | str | PathLike[str], by: Sequence[st
     columns += [_numbers(table[name], scored) for name in VALUES]
     if "fold" in table.columns and table["fold"].null_count() < len(table):
         columns.append(_names(table["fold"]))
-    # A column that is never empty marks no main rows: it is the user's own, such as a sleep stage.
-    if variants := [n for n in VARIANTS if n in table.columns and n not in by and table[n].has_nulls()]:
-        study = [name for name in (*variants, "scale_s") if name in table.columns]
-        columns += [_numbers(table[name], table[name].is_not_null()) for name in study]
+    for name, detail in EXTRA_RUNS.items():
+        if _marks_extra_runs(table, name):
+            filled = table[name].is_not_null()
+            columns.append(_numbers(table[name], filled))
+            if detail in table.columns:
+                columns.append(_numbers(table[detail], table[detail].is_not_null()).set(~filled, None))
     return pl.DataFrame([*columns, *(table[name].alias(covariate(name)) for name in by)])
 
 
-def covariate(name: str) -> str:
-    return f"by {name}"
+def _marks_extra_runs(table: pl.DataFrame, name: str) -> bool:
+    """A column with one value for each window is the user's own covariate, such as a sleep stage."""
+    if name not in table.columns:
+        return False
+    values = table.group_by("task", "person_id", "sample_id").agg(pl.col(name).n_unique())
+    return (values[name] > 1).any()
 
 
 def _names(column: pl.Series, needed: pl.Series | bool = True) -> pl.Series:
     text = column.cast(pl.String)
-    if (text.str.len_bytes() != text.str.strip_chars().str.len_bytes()).any():  # else keep the one copy
-        text = text.str.strip_chars()
+    if text.str.contains(r"^\s|\s$|[^[:ascii:]]").any():  # else spare a large table the copy
+        text = text.str.strip_chars().str.normalize("NFC")
     _refuse_rows(text, (text.is_null() | (text == "")) & needed, "a name or id")
     return text
 
@@ -75,7 +92,7 @@ def _numbers(column: pl.Series, needed: pl.Series) -> pl.Series:
     if not column.dtype.is_numeric():
         cells = column.cast(pl.String).str.strip_chars().str.to_lowercase().replace(TRUTH)
     numbers = cells.cast(pl.Float64, strict=False)
-    _refuse_rows(column, ~numbers.is_finite().fill_null(False) & needed, "a finite number")
+    _refuse_rows(column, ~(numbers.abs() < LARGEST).fill_null(False) & needed, "a finite number")
     return numbers
 
 

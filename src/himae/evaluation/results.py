@@ -79,7 +79,7 @@ class Evaluation:
     @classmethod
     def from_rows(cls, rows: Mapping[str, list[Row]], **settings: Any) -> Self:
         """Keep each table's own columns, and leave undefined values empty."""
-        tables = {
+        tables: dict[str, Any] = {
             name: pl.DataFrame(rows.get(name, []), schema, strict=False).fill_nan(None)
             for name, schema in SCHEMAS.items()
         }

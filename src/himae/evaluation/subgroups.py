@@ -42,6 +42,8 @@ def subgroups(cohort: Cohort, column: pl.Series, points: OperatingPoints | None)
 
 def _groups(column: pl.Series) -> Iterator[tuple[str, np.ndarray]]:
     """Each group's name and rows, in ascending order, with the missing values last."""
+    if column.dtype == pl.Duration:
+        column = column.dt.total_seconds()
     if column.dtype.is_numeric():
         column, ordered = column.cast(pl.Float64).fill_nan(None), True
     else:

@@ -71,6 +71,8 @@ def split_tasks(table: pl.DataFrame) -> Iterator[Task]:
             if not test.scores:
                 raise InputError("there are no test rows to evaluate.")
             validation = _pair_up(rows, "validation")
+            if untested := [run for run in validation.scores if run not in test.scores]:
+                raise InputError(f"{untested[0]} has no test rows. All models must score the same windows.")
             yield Task(name, _is_binary(test, validation), test, validation)
         except InputError as error:
             raise InputError(f"Task {name}: {error}") from None

@@ -52,6 +52,11 @@ def compared(side: str) -> Column:
     return cell
 
 
+def printable(text: str) -> str:
+    """Without control characters, which break an SVG file and drive a terminal."""
+    return "".join(character if character.isprintable() else " " for character in text)
+
+
 def _number(value: float, style: str) -> str:
     """A fixed count of significant digits would put large measurements in scientific notation."""
     if style.endswith("g") and abs(value) >= 999.5:

@@ -14,11 +14,13 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
+from himae.report.cells import printable
+
 Styles = dict[str, dict[str, Any]]  # each model's colour and marker
 Chart = Callable[[Axes, pl.DataFrame, Styles], None]
 
-COLOURS = "#0b5cad #e08a00 #00936b #c8401b #9a5fc0 #4fb0e0 #8c5a3c #d672a8 #6b7280 #9a9a16".split()  # noqa: SIM905
-MARKERS = "osD^vP<X>"
+COLOURS = ("#0b5cad", "#e08a00", "#00936b", "#c8401b", "#9a5fc0", "#4fb0e0", "#8c5a3c", "#d672a8", "#6b7280")
+MARKERS = "osD^vP<X>*"  # one more than the colours, so that no pairing repeats soon
 METRICS = {"auroc": "AUROC", "mae": "Mean absolute error"}
 WIDTH, HEIGHT, LINE_HEIGHT = 4.2, 3.3, 0.21  # inches
 GUIDE: dict[str, Any] = {"color": "#9ca3af", "linewidth": 0.8, "linestyle": "--", "zorder": 0}
@@ -187,5 +189,5 @@ def _figure(axes: Axes) -> Figure:
 
 def _short(text: str, length: int) -> str:
     """Printable text of at most `length` characters that keeps both ends, where names tend to differ."""
-    text = "".join(character if character.isprintable() else " " for character in text)
+    text = printable(text)
     return text if len(text) <= length else f"{text[: length // 2]}…{text[1 - length // 2 :]}"

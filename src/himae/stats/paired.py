@@ -35,7 +35,7 @@ def clustered_mean_test(difference: np.ndarray, cluster: np.ndarray) -> float:
     if count < 2:
         return math.nan
     influence = np.bincount(cluster, difference - difference.mean()) / len(difference)
-    return _p_value(difference.mean(), _unbiased(count) * influence @ influence)
+    return _p_value(difference.mean(), _unbiased(count) * float(influence @ influence))
 
 
 def _unbiased(count: int) -> float:

@@ -27,7 +27,7 @@ class Ranking:
         """
         is_level = self.positives > 0
         levels = int(is_level.sum())
-        level = (np.cumsum(is_level) - is_level)[self.rank]  # the first level at or below each score
+        level: np.ndarray = (is_level.cumsum() - is_level)[self.rank]  # the first at or below each score
 
         def by_level(keep: np.ndarray) -> sparse.csr_array:
             cells = level[keep], bootstrap.cluster[keep]
