@@ -42,6 +42,7 @@ TIMES = {
         "time",
         lambda ms: datetime.fromtimestamp(1711846795 + ms / 1000, ZoneInfo("Europe/Berlin")).isoformat(),
     ),
+    "ISO of varying width": ("time", lambda ms: at(ms + 125, "%Y-%m-%d %H:%M:%S.%f")[:-3] + "0" * (ms % 7)),
     "day first": ("time", lambda ms: at(ms, "%d/%m/%Y %H:%M:%S.%f")),
     "month first": ("time", lambda ms: at(ms, "%m/%d/%Y %I:%M:%S.%f %p")),
     "colon before ms": ("time", lambda ms: at(ms, "%Y/%m/%d %H:%M:%S:%f")[:-3]),
@@ -83,6 +84,7 @@ LAYOUTS = {
     "group names": ("Clock,Optics,\ntime,ppg,acc", lambda t, x: f"{t},{x},1"),
     "commented header": ("# made by a script\n# time\tppg", lambda t, x: f"{t}\t{x}"),
     "no header": ("", lambda t, x: f"{t / 1000},{x}"),
+    "packets and no header": ("", lambda t, x: f"{EPOCH_MS + t // 200 * 200},{x}"),
     "pandas index": (",timestamp,value", lambda t, x: f"{t // 40},{t},{x}"),
     "R row names": ('"time" "ppg"', lambda t, x: f'"{t // 40 + 1}" {t} {x}'),
     "among other sensors": (
@@ -165,6 +167,14 @@ def test_several_plausible_channels_are_listed(read_text, wave, names):
         read_text(f"time,{names},ambient", lines)
     chosen = read_text(f"time,{names},ambient", lines, channel=names.split(",")[1].upper())
     np.testing.assert_array_equal(chosen.samples, wave)
+
+
+@pytest.mark.parametrize(("column", "first", "second"), [("led", "red", "ir"), ("subject_id", "1", "2")])
+def test_interleaved_signals_are_never_mixed(read_text, wave, column, first, second):
+    lines = rows(lambda t, x: f"{t},{first},{x + 999}\n{t},{second},{x}", wave)
+    with pytest.raises(InputError, match=f"{first}, {second}.*--channel"):
+        read_text(f"time,{column},ppg", lines)
+    np.testing.assert_array_equal(read_text(f"time,{column},ppg", lines, channel=second).samples, wave)
 
 
 def test_unnamed_columns_are_chosen_by_number(read_text, wave):

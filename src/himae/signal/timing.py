@@ -166,7 +166,7 @@ def _survey(times: Floats) -> _Survey | None:
     jitter = _jitter(excess, period, float(np.median(_thinned(steps))))
     plain = np.abs(excess) <= jitter
     if plain.any():  # a median is off by up to one tick of a coarse clock, and a mean is not
-        scale = max(0.5, float(steps @ plain / ((sizes * periods) @ plain)))
+        scale = max(0.5, float((steps * plain).sum() / (sizes * periods * plain).sum()))
         period, periods = period * scale, periods * scale
         excess = steps - sizes * periods
 
@@ -237,7 +237,7 @@ def _fit(rows: Indices, times: Floats, length: int, period: float, tolerance: fl
         positions, times = positions[groups[:, 0] + median], times[groups[:, 0] + median]
 
     centred = positions - positions.mean()
-    slope = float(centred @ (times - times.mean()) / (centred @ centred)) if len(rows) > 1 else period
+    slope = float(np.sum(centred * (times - times.mean())) / np.sum(centred**2)) if len(rows) > 1 else period
     residual = times - times.mean() - slope * centred
     if slope > 0 and np.abs(residual).max() <= tolerance:
         doubt = max(slope / 4, 3 * residual.std() * np.sqrt(12 / len(times)))

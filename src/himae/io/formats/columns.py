@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -11,12 +12,14 @@ from himae.io.formats import names as naming
 from himae.io.formats.devices import Device
 from himae.io.formats.stamps import is_clock_text
 from himae.io.tables import normalise_name
-from himae.io.tables.cells import stripped
+from himae.io.tables.cells import numbers, stripped
 from himae.io.tables.layout import Table
+from himae.signal.recording import Floats
 
 _ARRIVAL = r"receive\w*|arriv\w*|phone|host|system|pc|server|upload\w*|created|logged|start|end"
-_NOT_TIME = r"ppg|bvp|green|red|ir|index|idx|seq|count(er)?|cnt|samples?|frame|packet|id|ticks?"
-_STREAM = r"(sensor|signal|stream|channel|data|measurement)?_?(type|name)?|variable|modality|metric"
+_NOT_TIME = r"ppg|bvp|green|red|ir|index|idx|seq|count(er)?|cnt|samples?|frame|packet|id|ticks?|temp\w*"
+_SOURCE = r"(sensor|channel|led|colou?r|wavelength|device|subject|participant|person|user)(_?(id|name|type))?"
+_KIND = r"(signal|stream|data|measurement)?_?(type|name)?|variable|modality|metric"
 
 
 @dataclass(frozen=True)
@@ -35,57 +38,67 @@ class Columns:
     rate: float | None = None
 
 
+class _Column(NamedTuple):
+    """A column as its first rows show it."""
+
+    at: int
+    name: str
+    cells: pl.Series
+    values: Floats
+    """Those of the cells that are finite numbers."""
+
+
 def choose_columns(table: Table, device: Device, wanted: str | None) -> Columns:
-    names = [name or f"column {i + 1}" for i, name in enumerate(table.layout.names)]
-    values = [_finite(column) for column in table.head_numbers]
-    everything = range(len(names))
-    clocks = [i for i in everything if _is_clock(names[i], table.head[i], values[i])]
-    counters = [i for i in everything if _counts(values[i]) and (naming.names_counter(names[i]) or i == 0)]
-    counters = [i for i in counters if i not in clocks and len(names) > 1 and not naming.names_ppg(names[i])]
-    if not clocks:  # an even ramp is time, whatever its name
-        ramps = [i for i in everything if _is_ramp(values[i]) and i not in counters and len(names) > 1]
-        clocks = [i for i in ramps if names[i] != wanted and not naming.has(names[i], _NOT_TIME)]
-    rates = [i for i in everything if naming.names_rate(names[i]) and len(np.unique(values[i])) == 1]
-
-    signals = [
-        i for i in everything if i not in (*clocks, *counters, *rates) and _is_signal(table, i, names[i])
+    columns = [
+        _Column(i, name or f"column {i + 1}", table.head[i], _finite(table.head_numbers[i]))
+        for i, name in enumerate(table.layout.names)
     ]
-    stream = next((i for i in everything if _is_stream(names[i], table.head[i], values[i])), None)
-    if stream is not None and not any(naming.names_ppg(names[i]) or names[i] == wanted for i in signals):
-        sensors = stripped(table.head[stream]).drop_nulls().unique(maintain_order=True).to_list()
-        label = sensors[naming.choose_channel(sensors, wanted)]
-        channel = signals[naming.choose_channel([names[i] for i in signals], None)]
-    else:
-        own = [i for i in signals if device.channels and device.owns(names[i])] if wanted is None else []
-        channel = own[0] if own else signals[naming.choose_channel([names[i] for i in signals], wanted)]
-        label, stream = names[channel], None
+    clocks = [column for column in columns if _is_clock(column)]
+    counters = [c for c in columns if len(columns) > 1 and not _is_clock(c) and _is_counter(c)]
+    if not clocks and len(columns) > 1:
+        clocks = [c for c in columns if c.name != wanted and not _is_counter(c) and _is_ramp(c)]
+    rates = [c for c in columns if naming.names_rate(c.name) and len(np.unique(c.values)) == 1]
+    taken = {column.at for column in (*clocks, *counters, *rates)}
+    signals = [column for column in columns if column.at not in taken and _is_signal(column)]
 
-    time = min(clocks, key=lambda i: _clock_rank(names[i], table.head[i], values[i], device), default=None)
-    if wanted is None:
-        refuse_heart_rate(label, values[channel])
-    dates = (i for i in everything if i != time and naming.words(names[i]) == ["date"])
-    apart = time is not None and _matches(table.head[time], r"^\s*\d+:\d\d:\d\d")
+    stream = next((column for column in columns if _is_stream(column, signals, wanted)), None)
+    if stream:
+        signals = [column for column in signals if column is not stream]
+        channel = _choose_signal(signals, device, None)
+        sources = _sources(stream, channel).unique(maintain_order=True).to_list()
+        label = sources[naming.choose_channel(sources, wanted)]
+    else:
+        channel = _choose_signal(signals, device, wanted)
+        label = channel.name
+
+    time = min(clocks, key=lambda column: _clock_rank(column, device), default=None)
+    dates = [c for c in columns if naming.words(c.name) == ["date"] and _matches(c.cells, r"^[^:]{6,}$")]
     return Columns(
-        channel,
+        channel.at,
         label,
-        time,
-        date=next((i for i in dates if _matches(table.head[i], r"^[^:]{6,}$")), None) if apart else None,
-        counter=counters[0] if counters and time is None and stream is None else None,
-        stream=stream,
-        rate=float(values[rates[0]][0]) if rates else None,
+        time=time.at if time else None,
+        date=dates[0].at if dates and time and _matches(time.cells, r"^\s*\d+:\d\d:\d\d") else None,
+        counter=counters[0].at if counters and not time and not stream else None,
+        stream=stream.at if stream else None,
+        rate=float(rates[0].values[0]) if rates else None,
     )
 
 
-def refuse_heart_rate(name: str, values: np.ndarray) -> None:
-    """Some tools call their waveform `hr`, so the values must look like beats per minute too."""
-    if naming.names_heart_rate(name) and len(values) and np.nanmin(values) >= 0 and np.nanmax(values) <= 250:
+def _choose_signal(signals: list[_Column], device: Device, wanted: str | None) -> _Column:
+    if wanted is None and device.channels and (own := [c for c in signals if device.owns(c.name)]):
+        return min(own, key=lambda column: column.name)
+    signal = signals[naming.choose_channel([column.name for column in signals], wanted)]
+    # Some tools call their waveform `hr`, so the values must look like beats per minute too.
+    in_bpm = len(signal.values) and signal.values.max() <= 250 and np.median(signal.values) >= 25
+    if wanted is None and in_bpm and naming.names_heart_rate(signal.name):
         raise InputError(
-            f"the column {name} looks like a heart-rate series, whose rate is too low for a waveform: "
+            f"the column {signal.name} looks like a heart-rate series, whose rate is too low for a waveform: "
             "export the raw PPG, or insist on this column with --channel"
         )
+    return signal
 
 
-def _finite(values: pl.Series) -> np.ndarray:
+def _finite(values: pl.Series) -> Floats:
     array = values.cast(pl.Float64).to_numpy()
     return array[np.isfinite(array)]
 
@@ -94,50 +107,65 @@ def _matches(cells: pl.Series, pattern: str) -> bool:
     return cells.dtype == pl.String and 2 * cells.str.contains(pattern).sum() > cells.count()
 
 
-def _is_signal(table: Table, index: int, name: str) -> bool:
+def _is_signal(column: _Column) -> bool:
     """Numbers, or nothing yet under a name that promises PPG."""
-    cells, count = table.head[index], table.head_numbers[index].count()
-    if naming.names_ppg(name) and count == 0:
-        return not _matches(cells, r"\d")
-    return count > 0 and (2 * count > cells.count() or naming.names_ppg(name)) and not naming.names_time(name)
+    if naming.names_ppg(column.name):
+        return len(column.values) > 0 or not _matches(column.cells, r"\d")
+    return 2 * len(column.values) > column.cells.count() and not naming.names_time(column.name)
 
 
-def _is_clock(name: str, cells: pl.Series, values: np.ndarray) -> bool:
-    if is_clock_text(cells):
+def _is_clock(column: _Column) -> bool:
+    if is_clock_text(column.cells):
         return True
-    if not naming.names_time(name) or len(values) == 0 or cells.dtype == pl.Date:
+    if not naming.names_time(column.name) or len(column.values) == 0 or column.cells.dtype == pl.Date:
         return False
-    lag = max(1, len(values) // 8)
-    advance = values[lag:] - values[:-lag]
+    lag = max(1, len(column.values) // 8)
+    advance = column.values[lag:] - column.values[:-lag]
     return bool(max(np.sum(advance >= 0), np.sum(advance <= 0)) >= 0.7 * len(advance))
 
 
-def _counts(values: np.ndarray) -> bool:
-    return len(values) > 2 and bool(np.mean(np.diff(values) == 1) > 0.9)
+def _counts(column: _Column) -> bool:
+    return len(column.values) > 2 and bool(np.mean(np.diff(column.values) == 1) > 0.9)
 
 
-def _is_ramp(values: np.ndarray) -> bool:
-    steps = np.diff(values)
-    return len(steps) > 20 and bool(np.mean(steps >= 0) > 0.98 and np.mean(steps > 0) > 0.9)
+def _is_counter(column: _Column) -> bool:
+    leads = column.at == 0 and not naming.names_ppg(column.name)
+    return _counts(column) and (leads or naming.names_counter(column.name))
 
 
-def _is_stream(name: str, cells: pl.Series, values: np.ndarray) -> bool:
-    """Whether the rows take turns among a few named sensors."""
-    if len(values) or cells.dtype.is_nested() or not re.fullmatch(_STREAM, normalise_name(name)):
+def _is_ramp(column: _Column) -> bool:
+    """Values that only rise are time, whatever their name. Those of packets repeat, and must be dates."""
+    steps = np.diff(column.values)
+    if len(steps) < 20 or naming.has(column.name, _NOT_TIME) or np.mean(steps >= 0) < 0.98:
         return False
-    return 1 < stripped(cells).drop_nulls().filter(stripped(cells).drop_nulls() != name).n_unique() <= 32
+    return bool(np.mean(steps > 0) > 0.9 or (column.values[0] > 1e9 and steps.any()))
 
 
-def _clock_rank(name: str, cells: pl.Series, values: np.ndarray, device: Device) -> tuple[bool, ...]:
+def _is_stream(column: _Column, signals: list[_Column], wanted: str | None) -> bool:
+    """Whether the rows take turns among a few sensors or LEDs, which this column names."""
+    others = [signal for signal in signals if signal is not column]
+    named = [signal for signal in others if naming.names_ppg(signal.name) or signal.name == wanted]
+    pattern = _SOURCE if named else f"{_SOURCE}|{_KIND}"
+    if not others or not re.fullmatch(pattern, normalise_name(column.name)):
+        return False
+    sources = _sources(column, (named or others)[0])
+    return 1 < sources.n_unique() <= 16 and (sources.rle().len() > sources.n_unique() or not named)
+
+
+def _sources(stream: _Column, signal: _Column) -> pl.Series:
+    return stripped(stream.cells).filter(numbers(signal.cells).is_not_null()).drop_nulls()
+
+
+def _clock_rank(column: _Column, device: Device) -> tuple[bool, ...]:
     """Best is the device's own, then one with a stamp for each sample, written at the sensor."""
-    distinct = cells.n_unique()
+    distinct = column.cells.n_unique()
     return (
-        not (device.time and re.fullmatch(device.time, normalise_name(name))),
+        not (device.time and re.fullmatch(device.time, normalise_name(column.name))),
         distinct <= 1,
-        _counts(values) and naming.time_unit(name) is None,
-        naming.names_other_sensor(name),
-        2 * distinct < len(cells),
-        naming.has(name, _ARRIVAL),
-        not naming.has(name, r"ppg|bvp|sensor|device"),
-        is_clock_text(cells),
+        _counts(column) and naming.time_unit(column.name) is None,
+        naming.names_other_sensor(column.name),
+        2 * distinct < len(column.cells),
+        naming.has(column.name, _ARRIVAL),
+        not naming.has(column.name, r"ppg|bvp|sensor|device"),
+        is_clock_text(column.cells),
     )

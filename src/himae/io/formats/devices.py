@@ -18,7 +18,7 @@ class Device:
     marks: tuple[str, ...] = ()
     """Patterns that must each match a normalised column name."""
     channels: str | None = None
-    """The pattern of its PPG columns, of which the first is the default. None: those named like PPG."""
+    """The pattern of its PPG columns, if they are not named like PPG. The first by name is the default."""
     time: str | None = None
     polarity: Polarity | None = None
     least_level: float | None = None
@@ -45,7 +45,7 @@ DEVICES = (
     Device("Maxim evaluation kit", ("sample_?num", "ledc1"), r"ledc\d", "timestamp", "down"),
     Device("Shimmer", (r".*_timestamp.*cal", r".*_ppg_a\d+.*"), r".*_ppg_a\d+.*", r".*_timestamp.*_cal"),
     Device("EmotiBit", ("emotibit_?timestamp", "p[gir]"), "p[gir]", "emotibit_?timestamp"),
-    Device("NeuroKit2 table", ("ppg_raw", "ppg_clean"), "ppg_(raw|clean)"),
+    Device("NeuroKit2 table", ("ppg_raw", "ppg_clean"), "ppg_raw"),
 )
 
 _STATED_RATE = re.compile(

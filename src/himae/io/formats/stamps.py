@@ -96,7 +96,15 @@ class Stamps:
         forms = self._formats
         if len(forms) > 1:
             forms = sorted(forms, key=lambda form: np.nan_to_num(np.abs(parse(probe, form)), nan=1e9).sum())
-        return parse(cells, forms[0])
+        fixed = parse(cells, _fixed_width(forms[0], self._first))
+        return fixed if np.isnan(fixed).sum() == cells.null_count() else parse(cells, forms[0])
+
+
+def _fixed_width(form: str, stamp: str) -> str:
+    """The format with the fraction and zone of this stamp spelt out, which polars parses six times faster."""
+    fraction = re.search(r":\d\d\.(\d{9}|\d{6}|\d{3})(?!\d)", stamp)
+    form = form.replace("%.f", f".%{len(fraction[1])}f") if fraction else form
+    return form.replace("%#z", "Z") if stamp.endswith("Z") else form
 
 
 def _tidied(cells: pl.Series) -> pl.Series:

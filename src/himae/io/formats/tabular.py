@@ -70,23 +70,42 @@ def _clock_cells(cells: list[pl.Series] | dict[int, pl.Series], columns: Columns
 
 
 def _load(table: Table, columns: Columns, stamps: Stamps | None) -> tuple[Floats, Floats]:
-    """The samples and their time offsets. Byte arrays grow in place, so nothing is held twice."""
+    """The samples, and their offsets in time if there are stamps."""
     wanted = (columns.channel, columns.time, columns.date, columns.counter, columns.stream)
     types = {i: pl.String if is_clock_text(table.head[i]) else table.hint(i) for i in wanted if i is not None}
-    samples, times = bytearray(), bytearray()
+    samples, times = _Growing(), _Growing()
     for batch in table.batches(types):
         cells = dict(zip(types, batch, strict=True))
         if columns.stream is not None:
             ours = stripped(cells[columns.stream]) == columns.label
             cells = {i: column.filter(ours) for i, column in cells.items()}
         values = numbers(cells[columns.channel]).cast(pl.Float64)
-        samples += values.to_numpy().data
+        samples.extend(values.to_numpy())
         if stamps:
-            times += stamps.offsets(_clock_cells(cells, columns).head(len(values))).data
-        check_length(len(samples) // 8)
-    if stamps and len(times) != len(samples):
+            times.extend(stamps.offsets(_clock_cells(cells, columns).head(len(values))))
+    if stamps and times.length != samples.length:
         raise InputError("its time and its PPG differ in length: give one timestamp for each sample")
-    return np.frombuffer(samples), np.frombuffer(times)
+    return samples.finish(), times.finish()
+
+
+class _Growing:
+    """An array that grows in place, so that a week of samples is never held twice."""
+
+    _STEP = 6 << 20
+
+    def __init__(self) -> None:
+        self._array, self.length = np.empty(self._STEP), 0
+
+    def extend(self, values: Floats) -> None:
+        start, self.length = self.length, self.length + len(values)
+        check_length(self.length)
+        if self.length > len(self._array):
+            self._array.resize(self.length + self._STEP, refcheck=False)
+        self._array[start : self.length] = values
+
+    def finish(self) -> Floats:
+        self._array.resize(self.length, refcheck=False)
+        return self._array
 
 
 def _without_footer(samples: Floats) -> Floats:
@@ -96,7 +115,7 @@ def _without_footer(samples: Floats) -> Floats:
 
 def _stamped(samples: Floats, times: Floats) -> tuple[Floats, Floats]:
     """The rows that are samples, each with a stamp. Both arrays are compacted in place."""
-    if len(times) > 2 and times[-1] < times[-2] - 1e3 and times[-3] <= times[-2]:  # cut off in mid-number
+    if len(times) > 100 and abs(times[-1] - times[-2]) > abs(times[-2] - times[0]) > 0:  # cut off, or a total
         times[-1] = np.nan
     if np.isfinite(times.sum() + samples.sum()):
         return samples, times

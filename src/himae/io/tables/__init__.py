@@ -69,7 +69,13 @@ def _load(table: Table, names: list[str], text: Collection[str]) -> pl.DataFrame
         frames.append(pl.DataFrame(dict(zip(labels, columns, strict=True))))
     frame = pl.concat(frames, how="vertical_relaxed") if frames else pl.DataFrame(schema=labels)
     textual = [column for column in frame if column.name in text or column.dtype in (pl.String, pl.Null)]
-    return frame.with_columns(map(stripped, textual))
+    return frame.with_columns(stripped(column) for column in textual if not _is_clean(column))
+
+
+def _is_clean(column: pl.Series) -> bool:
+    """Whether text needs no stripping. Long tables repeat their names, so each run is looked at once."""
+    runs = column.filter(column.ne_missing(column.shift()))
+    return column.dtype == pl.String and 10 * len(runs) < len(column) and stripped(runs).equals(runs)
 
 
 def _without_decoration(frame: pl.DataFrame) -> pl.DataFrame:

@@ -6,6 +6,7 @@ from pathlib import Path
 import polars as pl
 
 from himae.errors import InputError
+from himae.io.tables.cells import whole_if_possible
 from himae.io.tables.layout import HEAD_ROWS, LAYOUT_ROWS, Layout, Table, Types, expected_in, find_layout
 from himae.signal.recording import check_length
 
@@ -40,8 +41,16 @@ def open_sheets(path: Path, expect: Collection[str] = ()) -> list[Table]:
             continue
         columns = [pl.Series(dtype=pl.String)] * len(layout.names)
         if layout.start < len(rows):
-            body = book.load_sheet(name, header_row=None, skip_rows=layout.start, schema_sample_rows=None)
-            columns = body.to_polars().get_columns()[: len(layout.names)]
+            # fastexcel logs a warning for each empty column that has no type.
+            empty = [i for i in range(top.width) if not any(row[i] for row in rows[layout.start :])]
+            body = book.load_sheet(
+                name,
+                header_row=None,
+                skip_rows=layout.start,
+                schema_sample_rows=None,
+                dtypes=dict.fromkeys(empty, "string"),
+            )
+            columns = [whole_if_possible(column) for column in body.to_polars()][: len(layout.names)]
         table = Table.of("spreadsheet", layout, columns)
         found.append((expected_in(layout.names, expect), len(columns[0]), table))
     if not found:

@@ -33,15 +33,17 @@ def is_unit(cell: str) -> bool:
 
 def stripped(cells: pl.Series) -> pl.Series:
     """Cells as text without the spaces around it; null where there is none."""
-    if (
-        cells.dtype.is_float()
-        and (cells.fill_nan(None).abs() < 2**53).all()
-        and (cells % 1).fill_nan(0).sum() == 0
-    ):
-        cells = cells.cast(pl.Int64, strict=False)
+    if cells.dtype.is_float():
+        cells = whole_if_possible(cells.fill_nan(None))
     elif isinstance(cells.dtype, pl.List):
         cells = cells.cast(pl.List(pl.String)).list.join("; ")
     return cells.cast(pl.String).str.strip_chars().replace("", None)
+
+
+def whole_if_possible(cells: pl.Series) -> pl.Series:
+    """Spreadsheets hold all numbers as floats, and pandas those beside a missing one."""
+    whole = cells.dtype.is_float() and ((cells % 1 == 0) & (cells.abs() < 2**53)).all()
+    return cells.cast(pl.Int64) if whole else cells
 
 
 def is_missing(cells: pl.Series) -> pl.Series:

@@ -101,7 +101,12 @@ def _infer_header(rows: list[list[str]], filled: list[int]) -> tuple[int | None,
     def opens_data(at: int) -> bool:
         following = filled[at : at + 6]
         wide = 2 * _width(rows[filled[at]]) > width or (at > 0 and 2 * _width(rows[filled[at - 1]]) > width)
-        return wide and words(following[0]) == 0 and sum(2 * words(i) > len(valued) for i in following) == 0
+        return (
+            wide
+            and not _is_units(rows[following[0]])
+            and words(following[0]) == 0
+            and sum(2 * words(i) > len(valued) for i in following) == 0
+        )
 
     first = next((at for at in range(len(filled)) if opens_data(at)), None) if valued else None
     if first is None:
