@@ -86,6 +86,7 @@ WRITERS = {
     "struct.mat": lambda path, x: scipy.io.savemat(
         path, {"data": {"ppg": {"v": x, "fs": 25}, "ekg": {"v": np.zeros(999), "fs": 500}}, "note": "seated"}
     ),
+    "packed.mat": lambda path, x: scipy.io.savemat(path, {"x": np.c_[TIME, x]}, do_compression=True),
     "v73.mat": write_matlab73,
     "column.h5": lambda path, x: write_hdf5(path, {"ppg": x[:, None]}, [("ppg", "sampling_rate", 25)]),
     "groups.h5": lambda path, x: write_hdf5(

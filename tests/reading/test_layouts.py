@@ -35,6 +35,7 @@ TIMES = {
     ".NET ticks": ("time", lambda ms: 638_424_000_000_000_000 + ms * 10**4),
     "spreadsheet days": ("Date", lambda ms: repr(45323.9 + ms / 86_400_000)),
     "16-bit timer": ("millis", lambda ms: (60_000 + ms) % 65_536),
+    "Unix time under any name": ("created", lambda ms: EPOCH_MS + ms),
     "foreign name": ("tiempo", lambda ms: ms / 1000),
     "ISO": ("when", lambda ms: at(ms, "%Y-%m-%dT%H:%M:%S.%fZ")),
     "pandas": ("", lambda ms: str(START.replace(tzinfo=None) + timedelta(milliseconds=ms))),
@@ -149,6 +150,19 @@ def test_missing_cells_keep_their_place(read_text, wave, missing, header, templa
     np.testing.assert_array_equal(read_text(header, lines, rate=25).samples, expected)
 
 
+def test_missing_samples_at_either_end_keep_their_place(read_text, wave):
+    samples = read_text(
+        "ppg", [""] * 50 + rows(lambda t, x: f"{x}", wave) + ["NaN", "The end"], rate=25
+    ).samples
+    np.testing.assert_array_equal(samples, np.r_[np.full(50, np.nan), wave, np.nan])
+
+
+@pytest.mark.parametrize(("header", "template"), [("0", "{1}"), (",0", "{0},{1}")])
+def test_the_numbered_header_of_pandas_is_no_sample(read_text, wave, header, template):
+    lines = [template.format(i, x) for i, x in enumerate(wave)]
+    np.testing.assert_array_equal(read_text(header, lines, rate=25).samples, wave)
+
+
 def test_a_counter_that_skips_marks_lost_samples(read_text, wave):
     kept = np.r_[:100, 102:300, 400:750]
     recording = read_text("seq,ppg", [f"{i % 256},{wave[i]}" for i in kept], rate=25)
@@ -190,6 +204,9 @@ def test_unnamed_columns_are_chosen_by_number(read_text, wave):
         ("time,ppg", lambda t, x: f"{t / 2200},{x}", {"rate": 135}, "135 Hz.*55 Hz"),
         ("time,ppg", lambda t, x: f"{t},{x}", {"channel": "green"}, "no channel 'green'.*ppg"),
         ("time,ecg,resp", lambda t, x: f"{t},{x},{x}", {}, "no channel is named like PPG"),
+        (",ppg", lambda t, x: f"{t // 10},{x}", {}, "--rate"),
+        ("Unnamed: 0,ppg", lambda t, x: f"{t // 10},{x}", {}, "--rate"),
+        ("distance,ppg", lambda t, x: f"{t / 1000},{x}", {}, "--rate"),
         ("index,ppg", lambda t, x: f"{t // 40},{x}", {}, "--rate"),
         ("time,ppg", lambda t, x: f"{t // 40},{60 + x % 30}", {}, "too low for a waveform"),
         (

@@ -136,7 +136,7 @@ def test_holes_are_found_all_through_a_long_recording():
 
 
 def test_a_jump_of_fifty_years_is_refused():
-    with pytest.raises(InputError, match="timestamp that jumps"):
+    with pytest.raises(InputError, match="timestamp that jumps after sample 301"):
         fit_timeline(np.arange(500) / 25 + 50 * 365 * 86400 * (np.arange(500) > 300))
 
 

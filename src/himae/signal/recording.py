@@ -35,11 +35,11 @@ def check_length(samples: float) -> None:
         raise InputError(f"holds more than the limit of {MAX_SAMPLES:,} samples: split it into shorter files")
 
 
-def check_span(seconds: float) -> None:
+def check_span(seconds: float, where: str = "") -> None:
     if not seconds <= MAX_DAYS * 86400:
         raise InputError(
             f"its time spans {seconds / 86400:,.6g} days, and the limit is {MAX_DAYS}: "
-            "correct the timestamp that jumps, or split the file"
+            f"correct the timestamp that jumps{where}, or split the file"
         )
 
 

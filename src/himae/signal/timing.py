@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from himae.errors import InputError
-from himae.signal.recording import Clock, Floats, Indices, check_length, check_rate, check_span
+from himae.signal.recording import MAX_DAYS, Clock, Floats, Indices, check_length, check_rate, check_span
 
 _CHUNK, _MARGIN = 1 << 17, 1 << 12  # stamps surveyed at once, and the context on each side
 _HORIZON = 32  # packets for which a jump must last
@@ -71,7 +71,8 @@ def typical_step(times: Floats) -> float:
 
 def fit_timeline(times: Floats) -> Timeline:
     """The timeline of samples stamped with `times`: finite seconds, in the order of sampling."""
-    check_span(float(np.ptp(times)))
+    if (span := float(np.ptp(times))) > MAX_DAYS * 86400:
+        check_span(span, f" after sample {np.abs(np.diff(times)).argmax() + 1:,}")
     surveys = [_survey_chunk(times, start) for start in range(0, len(times), _CHUNK)]
     found = [survey for survey in surveys if survey and survey.period > 0]
     if not found:
@@ -174,7 +175,9 @@ def _survey(times: Floats) -> _Survey | None:
     if packets:  # the first and last packet may be cut short, which only looks like a jump
         full = max(np.median(sizes), np.diff(starts, append=len(times))[[0, -1]].max())
         sudden[[0, -1]] &= steps[[0, -1]] > full * period + jitter
-    jumped = _lasting(np.flatnonzero(sudden), excess, period)
+    # Where stamps wander, a whole packet of rows may share one error, so a jump must last longer.
+    horizon = 8 * _HORIZON if jitter > period and not packets else _HORIZON
+    jumped = _lasting(np.flatnonzero(sudden), excess, period, horizon)
     points = rows[1:-1] if packets and len(rows) > 4 else rows
     points = points[:: _stride(len(points), period * len(times) / len(rows))]
     return _Survey(points, starts[jumped + 1], excess[jumped], periods[jumped], period, jitter)
@@ -215,13 +218,13 @@ def _jitter(excess: Floats, period: float, usual_step: float) -> float:
     )
 
 
-def _lasting(candidates: Indices, excess: Floats, period: float) -> Indices:
+def _lasting(candidates: Indices, excess: Floats, period: float, horizon: int) -> Indices:
     """The steps after which every stamp is later than every stamp before, or every one earlier."""
     if len(candidates) == 0:
         return candidates
-    lateness = np.pad(np.cumsum(np.append(0, excess)), _HORIZON - 1, mode="edge")
-    spans = np.lib.stride_tricks.sliding_window_view(lateness, _HORIZON)
-    before, after = spans[candidates], spans[candidates + _HORIZON]
+    lateness = np.pad(np.cumsum(np.append(0, excess)), horizon - 1, mode="edge")
+    spans = np.lib.stride_tricks.sliding_window_view(lateness, horizon)
+    before, after = spans[candidates], spans[candidates + horizon]
     later, earlier = after.min(axis=1) - before.max(axis=1), before.min(axis=1) - after.max(axis=1)
     return candidates[np.maximum(later, earlier) > period / 4]
 
@@ -240,7 +243,7 @@ def _fit(rows: Indices, times: Floats, length: int, period: float, tolerance: fl
     slope = float(np.sum(centred * (times - times.mean())) / np.sum(centred**2)) if len(rows) > 1 else period
     residual = times - times.mean() - slope * centred
     if slope > 0 and np.abs(residual).max() <= tolerance:
-        doubt = max(slope / 4, 3 * residual.std() * np.sqrt(12 / len(times)))
+        doubt = max(slope / 4, 3 * residual.std() * np.sqrt(12 / len(times)), np.ptp(residual))
         rate = _roundest(1 / slope, min(0.005, doubt / (length * slope)))
         check_rate(rate)
         return Clock.steady(length, rate)

@@ -12,6 +12,7 @@ import polars as pl
 
 from himae.errors import InputError
 from himae.io.formats import names as naming
+from himae.io.formats.matlab import load_matlab
 from himae.io.formats.options import Options
 from himae.io.formats.tabular import from_table
 from himae.io.tables.files import check_packing
@@ -22,9 +23,8 @@ MAX_CHANNELS = 32
 _LEAST_SAMPLES = 16
 _BATCH_ROWS = 1 << 21
 
-Vector = tuple[
-    Any, tuple[int | None, ...]
-]  # an array, and the index of one signal with None on its long axis
+Vector = tuple[Any, tuple[int | None, ...]]
+"""An array, and the index of one of its signals, with None on the long axis."""
 
 
 def read_numpy(path: Path, options: Options) -> Recording:
@@ -43,13 +43,7 @@ def read_numpy(path: Path, options: Options) -> Recording:
 
 
 def read_matlab(path: Path, options: Options) -> Recording:
-    from scipy.io import loadmat, whosmat
-
-    cells = sum(int(np.prod(shape, dtype=object)) for _, shape, _ in whosmat(path, appendmat=False))
-    check_packing(cells, path.stat().st_size)
-    return _from_arrays(
-        "MATLAB", dict(_flattened(loadmat(path, appendmat=False, simplify_cells=True))), options
-    )
+    return _from_arrays("MATLAB", load_matlab(path), options)
 
 
 def read_hdf5(path: Path, options: Options) -> Recording:
@@ -58,15 +52,12 @@ def read_hdf5(path: Path, options: Options) -> Recording:
     arrays: dict[str, Any] = {}
 
     def collect(name: str, item: Any) -> None:
-        arrays.update(
-            {f"{name}/{key}".lstrip("/"): item.attrs[key] for key in item.attrs if naming.names_rate(key)}
-        )
-        if not isinstance(item, h5py.Dataset) or name.startswith("#") or item.shape is None:
-            return
-        if not (
-            item.external or item.is_virtual or item.attrs.get("MATLAB_class") == b"char"
-        ):  # own data only
-            arrays[name] = item
+        for key in filter(naming.names_rate, item.attrs):
+            arrays[f"{name}/{key}".lstrip("/")] = item.attrs[key]
+        if isinstance(item, h5py.Dataset) and item.shape is not None and not name.startswith("#"):
+            in_other_files = item.external or item.is_virtual
+            if not in_other_files and item.attrs.get("MATLAB_class") != b"char":
+                arrays[name] = item
 
     with h5py.File(path, "r") as file:
         collect("", file)
@@ -76,22 +67,13 @@ def read_hdf5(path: Path, options: Options) -> Recording:
 
 def _check_npy(file: IO[bytes], skip_objects: bool = False) -> bool:
     """Whether the array can be loaded, from its header alone."""
-    old = np.lib.format.read_magic(file) == (1, 0)
-    shape, _, dtype = (np.lib.format.read_array_header_1_0 if old else np.lib.format.read_array_header_2_0)(
-        file
-    )
+    npy = np.lib.format
+    read_header = npy.read_array_header_1_0 if npy.read_magic(file) == (1, 0) else npy.read_array_header_2_0
+    shape, _, dtype = read_header(file)
     check_length(max(shape, default=0))
     if dtype.hasobject and not skip_objects:
         raise InputError("holds pickled objects, which are unsafe to load: save plain arrays of numbers")
     return not dtype.hasobject
-
-
-def _flattened(variables: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    for name, value in variables.items():
-        if isinstance(value, dict):
-            yield from _flattened(value, f"{prefix}{name}/")
-        elif isinstance(value, np.ndarray | int | float) and not name.startswith("__"):
-            yield prefix + name, value
 
 
 def _from_arrays(
@@ -103,27 +85,33 @@ def _from_arrays(
         raise InputError(
             f"holds no continuous signal: it needs an array of numbers with at most {MAX_CHANNELS} channels"
         )
-    signals = [name for name in vectors if not naming.names_time(name.rpartition("/")[2])]
-    named = options.channel is not None or any(map(naming.names_ppg, signals))
-    longest = max(signals or vectors, key=lambda name: _length(vectors[name]))
-    channel = signals[naming.choose_channel(signals, options.channel)] if named else longest
+    channel = _leading_vector(vectors, options.channel)
     length = _length(vectors[channel])
     check_length(length)
     if size is not None:
         check_packing(length, size)
 
     alike = [name for name in vectors if _length(vectors[name]) == length]
-    alike.sort(key=lambda name: -_kinship(name, channel) * named)
+    alike = [name for name in alike if name == channel or not naming.names_other_sensor(name)]
+    alike.sort(key=lambda name: -_kinship(name.rpartition("/")[0], channel))
 
     def batches(types: Types) -> Iterator[list[pl.Series]]:
         for start in range(0, length, _BATCH_ROWS):
             yield [_rows(vectors[alike[i]], start, _BATCH_ROWS) for i in types]
 
     table = Table(kind, Layout(alike), batches, [_rows(vectors[name], 0, HEAD_ROWS) for name in alike])
-    return from_table(
-        table,
-        options if options.channel is None else replace(options, channel=channel),
-        _rate(arrays, channel),
+    if options.channel is not None:
+        options = replace(options, channel=channel)
+    return from_table(table, options, _rate(arrays, channel))
+
+
+def _leading_vector(vectors: Mapping[str, Vector], wanted: str | None) -> str:
+    """The PPG if names tell, else the longest vector that may be, which leaves the choice to the table."""
+    signals = [name for name in vectors if not naming.names_time(name.rpartition("/")[2])]
+    if wanted is not None or any(map(naming.names_ppg, signals)):
+        return signals[naming.choose_channel(signals, wanted)]
+    return max(
+        signals or vectors, key=lambda name: (not naming.names_other_sensor(name), _length(vectors[name]))
     )
 
 

@@ -12,12 +12,11 @@ from himae.io.formats import names as naming
 from himae.io.formats.devices import Device
 from himae.io.formats.stamps import is_clock_text
 from himae.io.tables import normalise_name
-from himae.io.tables.cells import numbers, stripped
+from himae.io.tables.cells import is_missing, numbers, stripped
 from himae.io.tables.layout import Table
 from himae.signal.recording import Floats
 
 _ARRIVAL = r"receive\w*|arriv\w*|phone|host|system|pc|server|upload\w*|created|logged|start|end"
-_NOT_TIME = r"ppg|bvp|green|red|ir|index|idx|seq|count(er)?|cnt|samples?|frame|packet|id|ticks?|temp\w*"
 _SOURCE = r"(sensor|channel|led|colou?r|wavelength|device|subject|participant|person|user)(_?(id|name|type))?"
 _KIND = r"(signal|stream|data|measurement)?_?(type|name)?|variable|modality|metric"
 
@@ -56,7 +55,7 @@ def choose_columns(table: Table, device: Device, wanted: str | None) -> Columns:
     clocks = [column for column in columns if _is_clock(column)]
     counters = [c for c in columns if len(columns) > 1 and not _is_clock(c) and _is_counter(c)]
     if not clocks and len(columns) > 1:
-        clocks = [c for c in columns if c.name != wanted and not _is_counter(c) and _is_ramp(c)]
+        clocks = [c for c in columns if not _is_counter(c) and _is_nameless_clock(c, table.layout.names)]
     rates = [c for c in columns if naming.names_rate(c.name) and len(np.unique(c.values)) == 1]
     taken = {column.at for column in (*clocks, *counters, *rates)}
     signals = [column for column in columns if column.at not in taken and _is_signal(column)]
@@ -110,7 +109,12 @@ def _matches(cells: pl.Series, pattern: str) -> bool:
 def _is_signal(column: _Column) -> bool:
     """Numbers, or nothing yet under a name that promises PPG."""
     if naming.names_ppg(column.name):
-        return len(column.values) > 0 or not _matches(column.cells, r"\d")
+        is_text = column.cells.dtype in (pl.String, pl.Null)
+        return (
+            len(column.values) > 0
+            or column.cells.dtype.is_float()
+            or (is_text and is_missing(column.cells).all())
+        )
     return 2 * len(column.values) > column.cells.count() and not naming.names_time(column.name)
 
 
@@ -133,12 +137,18 @@ def _is_counter(column: _Column) -> bool:
     return _counts(column) and (leads or naming.names_counter(column.name))
 
 
-def _is_ramp(column: _Column) -> bool:
-    """Values that only rise are time, whatever their name. Those of packets repeat, and must be dates."""
+def _is_nameless_clock(column: _Column, names: list[str]) -> bool:
+    """Rising values are time if they are Unix time, or have no name and cannot be a table's row numbers."""
     steps = np.diff(column.values)
-    if len(steps) < 20 or naming.has(column.name, _NOT_TIME) or np.mean(steps >= 0) < 0.98:
+    if len(steps) < 20 or np.mean(steps >= 0) < 0.98 or naming.names_ppg(column.name):
         return False
-    return bool(np.mean(steps > 0) > 0.9 or (column.values[0] > 1e9 and steps.any()))
+    if column.values[0] > 1e9:
+        return bool(steps.any())
+    is_index = (
+        any(names) and naming.words(names[column.at]) in ([], ["unnamed"]) and not any(column.values % 1)
+    )
+    nameless = re.search(r" \d+$", column.name) is not None  # "column 1", or a matrix's "data 1"
+    return nameless and not is_index and bool(np.mean(steps > 0) > 0.9)
 
 
 def _is_stream(column: _Column, signals: list[_Column], wanted: str | None) -> bool:

@@ -17,9 +17,7 @@ _SUFFIXES = (
     *(".xlsx", ".xls", ".parquet", ".npy", ".npz", ".mat", ".h5", ".hdf5", ".hea", ".edf", ".bdf", ".zip"),
 )
 
-_PAPERWORK = (
-    r"(readme|licen[cs]e|changelog|sha\d+sums|md5sums|manifest)([\W_].*)?|records|info|notes|metadata"
-)
+_PAPERWORK = r"(readme|licen[cs]e|changelog|sha\d+sums|md5sums|manifest)([\W_].*)?|info|notes|metadata"
 _SIBLINGS = {  # the PPG file of an export, and the files of other sensors beside it
     r"(.*)bvp": r"acc|accelerometer|gyroscope|eda|temp|temperature|hr|ibi|tags.*|steps|systolic_peaks",
     r"(.*_)ppg": r"acc|ecg|gyro|magn|hr|rr|ppi|marker",

@@ -23,7 +23,10 @@ _OTHER_SENSOR = (
     r"|abp|art|cvp|pap|bp|pressure|co|etco|steps?|lux|spo|sao|sp"
 )
 _HEART_RATE = r"hr|bpm|heart|heartrate|pulse|pr"
-_TIME = r"\w*time(stamps?|r|code|s)?|\w*stamps?|t|ts|date|epoch|unix|utc|elapsed|clock|received|zeit|temps"
+_TIME = (
+    r"\w*(time|stamp)(s|r|code)?([mun]?s|sec)?|t|t[mun]?s|date|epoch|unix|utc|elapsed|clock|received"
+    r"|zeit\w*|temps|tiempo|tempo|tijd|\u65f6\u95f4|\u6642\u9593"
+)
 _COUNTER = r"index|idx|n|i|no|nr|num|number|seq\w*|count(er)?|cnt|frame|row|packet|unnamed|level"
 _RATE = r"fs|sr|srate|sfreq|fps|hz|freq(uency)?|(sampl(e|ing)|frame) ?(rate|freq(uency)?)|rate"
 _UNITS = {
@@ -37,7 +40,7 @@ _UNITS = {
 
 def words(name: str) -> list[str]:
     """The words of a name: "sensorTimestamp [ns]" has three."""
-    spaced = re.sub(r"(?<=[a-z]{2})(?=[A-Z])", " ", unicodedata.normalize("NFKC", name))
+    spaced = re.sub(r"(?<=[A-Za-z][a-z])(?=[A-Z])", " ", unicodedata.normalize("NFKC", name))
     return re.findall(r"(?:[^\W\d_]|\ufffd)+", spaced.lower())
 
 
@@ -51,7 +54,7 @@ def time_unit(name: str) -> float | None:
 
 
 def names_time(name: str) -> bool:
-    only_unit = len(words(name)) == 1 and time_unit(name) is not None
+    only_unit = len(words(name)) == 1 and time_unit(name) is not None and not has(name, "min")
     return (only_unit or has(name, _TIME)) and not has(name, r"delta|diff|exposure|zone|integration")
 
 
@@ -93,10 +96,9 @@ def choose_channel(names: Sequence[str], wanted: str | None) -> int:
     possible = [i for i in everything if not names_other_sensor(names[i]) and not has(names[i], _ABOUT)]
     possible = possible or [i for i in everything if names_heart_rate(names[i])]
     named = [i for i in everything if names_ppg(names[i])]
-    if named:
-        possible = named
-    elif len(names) > 1 and len(possible) == 1 and not has(names[possible[0]], rf"{_WAVE}|{_HEART_RATE}"):
-        possible = []
+    waves = [i for i in possible if has(names[i], rf"{_WAVE}|{_HEART_RATE}")]
+    # A name that says nothing is the PPG only where it stands alone.
+    possible = named or waves or (possible if len(possible) > 1 or len(names) == 1 else [])
     if len(possible) == 1:
         return possible[0]
     if possible:

@@ -5,9 +5,13 @@ from dataclasses import dataclass
 from numpy.typing import ArrayLike
 
 from himae.errors import InputError
-from himae.signal.recording import Clock, Polarity, Recording, check_rate
+from himae.signal.recording import Clock, Polarity, Recording
 
 RATE_TOLERANCE = 0.05  # sensors miss their nominal rate by a few percent
+
+
+def agrees(given: float | None, found: float) -> bool:
+    return given is not None and abs(given - found) <= RATE_TOLERANCE * found
 
 
 @dataclass(frozen=True)
@@ -16,9 +20,6 @@ class Options:
     rate: float | None = None
     channel: str | None = None
     polarity: Polarity | None = None
-
-    def agrees(self, rate: float) -> bool:
-        return self.rate is not None and abs(self.rate - rate) <= RATE_TOLERANCE * rate
 
     def recording(
         self,
@@ -31,7 +32,7 @@ class Options:
         clock: Clock | None = None,
     ) -> Recording:
         """The recording of a file that states `rate` and `polarity`, or None where it does not."""
-        if rate is not None and self.rate is not None and not self.agrees(rate):
+        if rate is not None and self.rate is not None and not agrees(self.rate, rate):
             raise InputError(
                 f"the rate was given as {self.rate:g} Hz, but the file says {rate:.4g} Hz: "
                 "leave out --rate, or correct the file"
@@ -41,7 +42,6 @@ class Options:
             raise InputError(
                 "has no time column and states no sampling rate: give the rate in Hz with --rate"
             )
-        check_rate(rate)
         return Recording(
             samples,
             rate,

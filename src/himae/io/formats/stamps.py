@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from himae.errors import InputError
-from himae.io.formats.options import Options
+from himae.io.formats.options import agrees
 from himae.io.tables.cells import numbers, stripped
 from himae.signal.recording import MAX_RATE, MIN_RATE, Floats
 from himae.signal.timing import typical_step
@@ -60,7 +60,7 @@ class Stamps:
             return self._relative(cells.to_physical()) * (nanoseconds / 1e9)
         return self._relative(_elapsed(_tidied(cells)) if self._textual else numbers(cells))
 
-    def to_seconds(self, offsets: Floats, name: str, options: Options) -> None:
+    def to_seconds(self, offsets: Floats, name: str, rate: float | None) -> None:
         """Turns all the offsets, with no NaN left, into seconds in place."""
         if self._textual and not self._formats:
             _unwrap(offsets, 3600.0 if self._first.count(":") == 1 else _DAY, 0.5)
@@ -71,7 +71,7 @@ class Stamps:
             and offsets.argmax() < len(offsets) - 1
         ):
             _unwrap(offsets, 2.0 ** int(offsets.max() + self._origin).bit_length(), 0.98)
-        unit = self._unit or _infer_unit(typical_step(offsets[: 1 << 15]), self._origin or 0, name, options)
+        unit = self._unit or _infer_unit(typical_step(offsets[: 1 << 15]), self._origin or 0, name, rate)
         offsets *= unit
         if not self._whole or unit < 1e-6:  # drops the noise of floating point, so that all units agree
             np.round(offsets, 6, out=offsets)
@@ -149,15 +149,15 @@ def _unwrap(times: Floats, period: float, least_share: float) -> None:
             turns = turned[-1]
 
 
-def _infer_unit(step: float, origin: float, name: str, options: Options) -> float:
+def _infer_unit(step: float, origin: float, name: str, rate: float | None) -> float:
     """The unit that makes the stamps a date of our times, or else gives a rate that PPG can have."""
     if step == 0:
         return next((unit for unit, (low, high) in _EPOCHS.items() if low < origin < high), 1.0)
     dated = [unit for unit, (low, high) in _EPOCHS.items() if low < origin < high]
     plausible = [unit for unit in (*dated, *_UNITS) if MIN_RATE / 1.5 < 1 / (step * unit) < MAX_RATE * 1.5]
-    if options.rate is not None and not dated and step == 1:
-        return 1 / options.rate  # it counts samples
-    if plausible and (plausible[0] in dated or options.agrees(1 / (step * plausible[0]))):
+    if rate is not None and not dated and step == 1:
+        return 1 / rate  # it counts samples
+    if plausible and (plausible[0] in dated or agrees(rate, 1 / (step * plausible[0]))):
         return plausible[0]
     if dated and step * dated[0] <= (300 if dated[0] >= 1e-3 else 2):
         return dated[0]  # a slow series, which the rate check refuses

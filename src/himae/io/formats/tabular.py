@@ -11,7 +11,7 @@ from himae.io.formats.options import Options
 from himae.io.formats.stamps import Stamps, is_clock_text
 from himae.io.tables.cells import numbers, stripped
 from himae.io.tables.layout import Table
-from himae.signal.recording import Clock, Floats, Recording, check_length, check_rate
+from himae.signal.recording import Clock, Floats, Recording, check_length, check_rate, check_span
 from himae.signal.timing import Timeline, fit_timeline, restore_order
 
 _FOOTER_ROWS = 16
@@ -37,15 +37,13 @@ def from_table(table: Table, options: Options, stated_rate: float | None = None)
         if columns.time is None:
             timeline = _counted(times, rate or options.rate)
         elif len(times) > 1 and (times[0] != times[-1] or times.any()):
-            stamps.to_seconds(
-                times, table.layout.names[clock_at], options if options.rate else Options("", rate)
-            )
+            stamps.to_seconds(times, table.layout.names[clock_at], options.rate or rate)
             times, samples = restore_order(times, samples)
             timeline = fit_timeline(times)
             rate = timeline.clock.rate
         del times  # before `fill` copies the samples
     return options.recording(
-        timeline.fill(samples) if timeline else _without_footer(samples),
+        timeline.fill(samples) if timeline else samples,
         rate,
         channel=columns.label,
         source=device.name,
@@ -74,6 +72,7 @@ def _load(table: Table, columns: Columns, stamps: Stamps | None) -> tuple[Floats
     wanted = (columns.channel, columns.time, columns.date, columns.counter, columns.stream)
     types = {i: pl.String if is_clock_text(table.head[i]) else table.hint(i) for i in wanted if i is not None}
     samples, times = _Growing(), _Growing()
+    footer = 0
     for batch in table.batches(types):
         cells = dict(zip(types, batch, strict=True))
         if columns.stream is not None:
@@ -81,10 +80,13 @@ def _load(table: Table, columns: Columns, stamps: Stamps | None) -> tuple[Floats
             cells = {i: column.filter(ours) for i, column in cells.items()}
         values = numbers(cells[columns.channel]).cast(pl.Float64)
         samples.extend(values.to_numpy())
+        footer = values.tail(_FOOTER_ROWS).is_not_null().reverse().arg_max() or 0
         if stamps:
             times.extend(stamps.offsets(_clock_cells(cells, columns).head(len(values))))
     if stamps and times.length != samples.length:
         raise InputError("its time and its PPG differ in length: give one timestamp for each sample")
+    if not stamps:  # a few last rows without a number are notes, not missing samples
+        samples.length -= footer
     return samples.finish(), times.finish()
 
 
@@ -108,11 +110,6 @@ class _Growing:
         return self._array
 
 
-def _without_footer(samples: Floats) -> Floats:
-    known = np.flatnonzero(~np.isnan(samples[-_FOOTER_ROWS:]))
-    return samples[: max(0, len(samples) - _FOOTER_ROWS) + known[-1] + 1] if len(known) else samples
-
-
 def _stamped(samples: Floats, times: Floats) -> tuple[Floats, Floats]:
     """The rows that are samples, each with a stamp. Both arrays are compacted in place."""
     if len(times) > 100 and abs(times[-1] - times[-2]) > abs(times[-2] - times[0]) > 0:  # cut off, or a total
@@ -127,9 +124,8 @@ def _stamped(samples: Floats, times: Floats) -> tuple[Floats, Floats]:
     if 5 * np.count_nonzero(keep[1:] & ~keep[:-1]) <= np.count_nonzero(keep):
         keep |= stamped
     keep[: stamped.argmax()] = False
-    if np.count_nonzero(stamped) > 0.9 * np.count_nonzero(
-        keep
-    ):  # else only each packet's first row has a stamp
+    # Rows after the last stamp are a footer, unless only the first row of each packet has one.
+    if np.count_nonzero(stamped) > 0.9 * np.count_nonzero(keep):
         keep[len(keep) - stamped[::-1].argmax() :] = False
 
     end, last = 0, np.nan
@@ -148,11 +144,11 @@ def _counted(counts: Floats, rate: float | None) -> Timeline | None:
     if rate is None or len(counts) < 2:
         return None
     check_rate(rate)
+    check_span(np.ptp(counts) / rate)
     before = np.flatnonzero(np.diff(counts) != 1) + 1
     steps, cycle = counts[before] - counts[before - 1], int(np.ptp(counts)) + 1
-    skipped = np.where(steps > 0, steps - 1, (steps - 1) % cycle if cycle.bit_count() == 1 else 0).astype(
-        np.int64
-    )
+    overflowed = (steps - 1) % cycle if cycle.bit_count() == 1 else 0
+    skipped = np.where(steps > 0, steps - 1, overflowed).astype(np.int64)
     brief = skipped <= 8
     clock = Clock.steady(len(counts) + int(skipped[brief].sum()), rate)
     holes = (before + np.cumsum(skipped * brief))[~brief]

@@ -56,6 +56,8 @@ def numbers(cells: pl.Series) -> pl.Series:
         return cells.cast(pl.Int64, strict=False)
     if cells.dtype.is_numeric():
         return cells.cast(pl.Float64)
+    if cells.dtype == pl.Binary or cells.dtype.is_nested():
+        return pl.Series(cells.name, dtype=pl.Float64).extend_constant(None, len(cells))
     text = stripped(cells)
     if text.str.contains(r"[^\w.+-]").any():
         text = text.str.replace_all(r"^'|'$|[\s']+(\d{3})\b", "$1").str.replace("\u2212", "-", literal=True)

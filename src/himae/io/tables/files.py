@@ -22,7 +22,7 @@ _SIGNATURES = {
     b"PAR1": "Parquet",
     b"\x93NUMPY": "NumPy",
     b"\x89HDF": "HDF5",
-    b"MATLAB 7.3": "HDF5",
+    b"MATLAB 7": "HDF5",
     b"MATLAB 5": "MATLAB",
 }
 _SUFFIXES = {".hea": "WFDB", ".edf": "EDF", ".bdf": "EDF", ".mat": "MATLAB", ".h5": "HDF5", ".hdf5": "HDF5"}

@@ -1,5 +1,6 @@
 """Where a table starts among the rows of a file, and what its columns are called."""
 
+import re
 from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -93,9 +94,9 @@ def _infer_header(rows: list[list[str]], filled: list[int]) -> tuple[int | None,
     valued = valued or [c for c in range(width) if all(is_value(row[c]) for row in body)]
 
     def words(i: int) -> int:
-        row = _padded(rows[i], width)
-        if row[:3] == ["", "0", "1"][:width] and width > 1 and i == filled[0]:  # pandas numbers its columns
+        if i == filled[0] and _numbers_its_columns(rows[i : i + 9]):
             return len(valued)
+        row = _padded(rows[i], width)
         return sum(not is_value(row[c]) for c in valued)
 
     def opens_data(at: int) -> bool:
@@ -110,12 +111,24 @@ def _infer_header(rows: list[list[str]], filled: list[int]) -> tuple[int | None,
 
     first = next((at for at in range(len(filled)) if opens_data(at)), None) if valued else None
     if first is None:
-        header = max(filled, key=lambda i: _count(rows[i]))
-        return header, header + 1, _width(rows[header])
+        fullest = max(filled, key=lambda i: _count(rows[i]))
+        return fullest, fullest + 1, _width(rows[fullest])
     above = [i for i in filled[max(0, first - 4) : first] if 2 * _count(rows[i]) >= len(valued) and words(i)]
     above = [i for i in above if _width(rows[i]) > 1 or width == 1]
     above = [i for i in above if not _is_units(rows[i])] or above[:1]
-    return max(reversed(above), key=words, default=None), filled[first], width
+    header = max(reversed(above), key=words, default=None)
+    # A run of empty rows under the header is missing samples, which hold their place in time.
+    after_gap = header is not None and filled[first] - filled[first - 1] > 4
+    return header, filled[first - 1] + 1 if after_gap else filled[first], width
+
+
+def _numbers_its_columns(rows: list[list[str]]) -> bool:
+    """Whether the first row is the header that pandas gives to unnamed columns, which looks like data."""
+    first, *below = rows
+    count = [str(number) for number in range(len(first))]
+    if len(first) > 1 and first == ["", *count[:-1]]:
+        return True
+    return first == count and all(re.match(r"-?\d{3}", row[0]) for row in below if row) and len(first) != 2
 
 
 def _is_units(row: list[str]) -> bool:

@@ -46,7 +46,7 @@ class _Dialect:
 
 def open_text(opener: Opener, expect: Collection[str] = ()) -> Table:
     first = next(_blocks(opener, _FIRST_BLOCK), b"")
-    if b"\0" in first[:512]:
+    if b"\0" in first[:512] or re.match(rb"\s*\[?\s*\{", first[:512]):  # binary or JSON
         raise InputError("is not in a format that himae reads: export it as CSV, Parquet, EDF or WFDB")
     raw_lines = first.splitlines(keepends=True)
     lines = [line.decode(errors="replace").rstrip("\r\n") for line in raw_lines[:LAYOUT_ROWS]]
@@ -158,7 +158,12 @@ def _open_rows(opener: Opener, lines: list[str], dialect: _Dialect) -> Table | N
             raise InputError("has many long rows: put one sample on each row, or store windows as HDF5")
     names, columns = [], []
     for line in signals:
-        text = dialect.rewrite(line.decode(errors="replace")).replace('"', "").rstrip(dialect.separator + " ")
+        text = (
+            dialect.rewrite(line.decode(errors="replace"))
+            .replace('"', "")
+            .strip("[]")
+            .rstrip(dialect.separator + " ")
+        )
         cells = pl.Series([text]).str.split(dialect.separator)[0]
         named = not is_value(cells[0].strip())
         names.append(cells[0].strip() if named else "")
