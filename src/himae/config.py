@@ -3,6 +3,7 @@
 import json
 import math
 from dataclasses import asdict, dataclass, field
+from itertools import pairwise
 from typing import Any, Literal, Self
 
 from himae.errors import InputError, UsageError
@@ -76,7 +77,7 @@ class Head:
     name: str
     kind: Literal["binary", "multiclass", "regression"]
     classes: tuple[str, ...] = ()
-    """The label's values: negative then positive for a binary head, one for each output of a multiclass one."""
+    """The label's values: negative then positive if binary, one for each output if multiclass."""
     threshold: float | None = None
     """A binary head flags scores at or above this."""
 
@@ -90,7 +91,9 @@ class Head:
     @property
     def outputs(self) -> list[str]:
         """The names of this head's score columns."""
-        return [f"{self.name}={value}" for value in self.classes] if self.kind == "multiclass" else [self.name]
+        return (
+            [f"{self.name}={value}" for value in self.classes] if self.kind == "multiclass" else [self.name]
+        )
 
 
 @dataclass(frozen=True)
@@ -101,7 +104,39 @@ class Config:
     conditioning: Conditioning = field(default_factory=Conditioning)
     pooling: Pooling = field(default_factory=Pooling)
     heads: tuple[Head, ...] = ()
+    gate: str | None = None
+    """The binary head that judges signal quality: windows below its threshold get no score."""
     provenance: dict[str, Any] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        if self.gate not in (None, *(head.name for head in self.heads if head.kind == "binary")):
+            raise UsageError(f"The gate {self.gate!r} is not one of the binary heads.")
+
+    def tensor_shapes(self) -> dict[str, tuple[int, ...]]:
+        """What `model.safetensors` must hold."""
+        shape, tensors = self.architecture, dict[str, tuple[int, ...]]()
+
+        def normed_convolution(block: str, index: int, inputs: int, width: int, kernel: int) -> None:
+            tensors[f"{block}.{index}.weight"] = (width, inputs, kernel)
+            for name in ("weight", "bias", "running_mean", "running_var"):
+                tensors[f"{block}.{index + 1}.{name}"] = (width,)
+
+        def layer(name: str, weight: tuple[int, ...], outputs: int) -> None:
+            tensors.update({f"{name}.weight": weight, f"{name}.bias": (outputs,)})
+
+        for i, (inputs, width) in enumerate(pairwise((shape.in_channels, *shape.widths))):
+            normed_convolution(f"encoder.stages.{i}.main", 0, inputs, width, shape.kernel)
+            normed_convolution(f"encoder.stages.{i}.main", 3, width, width, shape.kernel)
+            normed_convolution(f"encoder.stages.{i}.shortcut", 0, inputs, width, 1)
+        if outputs := sum(len(head.outputs) for head in self.heads):
+            layer("linear", (outputs, self.pooling.width(shape)), outputs)
+            return tensors
+        for i, (inputs, width) in enumerate(pairwise(reversed(shape.widths))):
+            layer(f"decoder.{i}.up", (inputs, width, shape.kernel), width)
+            normed_convolution(f"decoder.{i}.main", 0, 2 * width, width, shape.kernel)
+            normed_convolution(f"decoder.{i}.main", 3, width, width, shape.kernel)
+        layer("output", (shape.widths[0], shape.in_channels, shape.kernel), shape.in_channels)
+        return tensors
 
     def to_json(self) -> str:
         return json.dumps({"format_version": FORMAT_VERSION, **asdict(self)}, indent=2) + "\n"

@@ -26,32 +26,51 @@ UNFILTERED = Conditioning(band=None)
 
 class Model:
     def __init__(self, config: Config, arrays: dict[str, NDArray], device: str = "cpu") -> None:
+        found = {name: array.shape for name, array in arrays.items() if np.isfinite(array).all()}
+        if wrong := sorted({name for name, _ in config.tensor_shapes().items() ^ found.items()}):
+            raise InputError(f"the tensor {wrong[0]} is missing, surplus, not finite or of the wrong shape.")
         self.config, self.arrays, self.device = config, arrays, device
 
-    def embed(self, x: ArrayLike, *, stage: int | str | None = None, pooling: str | None = None) -> NDArray[np.float32]:
-        """(N, 1000) windows at 100 Hz, systole up, of any offset and scale, to (N, D) embeddings."""
+    def embed(
+        self, x: ArrayLike, *, stage: int | str | None = None, pooling: str | None = None
+    ) -> NDArray[np.float32]:
+        """(N, 1000) windows at 100 Hz, systole up, of any offset and scale, to (N, D) embeddings.
+
+        A window with a missing sample gives NaN.
+        """
         chosen = self.config.pooling.override(stage, pooling)
-        return self._on_raw(x, lambda windows: self.embed_conditioned(windows, chosen))
+        raw = self._as_windows(x)
+        whole = np.isfinite(raw).all(axis=1)
+        embeddings = np.full((len(raw), chosen.width(self.config.architecture)), np.nan, np.float32)
+        embeddings[whole] = self.embed_conditioned(self.config.conditioning.apply(raw[whole]), chosen)
+        return embeddings
 
     def score(self, x: ArrayLike) -> dict[str, NDArray[np.float32]]:
         """Each head's output for windows as `embed` takes them: probabilities, or values in the label's unit.
 
         No window is rejected here, however noisy; `himae.screen` does that.
         """
-        return self.read_out(self.embed(x))
+        return self._read_out(self.embed(x))
 
-    def embed_conditioned(self, windows: NDArray[np.float32], pooling: Pooling | None = None) -> NDArray[np.float32]:
+    def score_conditioned(self, windows: NDArray[np.float32]) -> dict[str, NDArray[np.float32]]:
+        return self._read_out(self.embed_conditioned(windows))
+
+    def embed_conditioned(
+        self, windows: NDArray[np.float32], pooling: Pooling | None = None
+    ) -> NDArray[np.float32]:
         from himae.nn.heads import PooledEncoder
         from himae.nn.inference import run
 
         pooling = pooling or self.config.pooling
         if not len(windows):
             return np.empty((0, pooling.width(self.config.architecture)), np.float32)
-        return run(PooledEncoder(self.encoder, pooling), windows, self.device)
+        return run(PooledEncoder(self._encoder, pooling), windows, self.device)
 
-    def read_out(self, embeddings: NDArray[np.float32]) -> dict[str, NDArray[np.float32]]:
+    def _read_out(self, embeddings: NDArray[np.float32]) -> dict[str, NDArray[np.float32]]:
         self.require_heads()
-        return activate(self.config.heads, embeddings @ self.arrays["linear.weight"].T + self.arrays["linear.bias"])
+        return activate(
+            self.config.heads, embeddings @ self.arrays["linear.weight"].T + self.arrays["linear.bias"]
+        )
 
     def require_heads(self) -> None:
         if not self.config.heads:
@@ -63,8 +82,7 @@ class Model:
 
         return build(self.config, self.arrays)
 
-    @cached_property
-    def encoder(self) -> "Encoder":
+    def new_encoder(self) -> "Encoder":
         module: Any = self.module()
         return module.embedder.encoder if self.config.heads else module.encoder
 
@@ -77,7 +95,11 @@ class Model:
         """A worker that is sent the same model again keeps the module that it has built."""
         return _rebuild, (self.config.to_json(), safetensors.numpy.save(self.arrays), self.device)
 
-    def _on_raw(self, x: ArrayLike, compute: Callable[[NDArray[np.float32]], NDArray[np.float32]]) -> NDArray:
+    @cached_property
+    def _encoder(self) -> "Encoder":
+        return self.new_encoder()
+
+    def _as_windows(self, x: ArrayLike) -> NDArray[np.float64]:
         conditioning = self.config.conditioning
         try:
             raw = np.atleast_2d(np.asarray(x, dtype=np.float64))
@@ -88,12 +110,7 @@ class Model:
                 f"Expected windows of shape (N, {conditioning.length}) at {conditioning.rate:g} Hz, not {raw.shape}. "
                 "For a recording at any rate, use himae.screen or himae.embed."
             )
-        raw = raw.reshape(len(raw), conditioning.length)
-        whole = np.isfinite(raw).all(axis=1)
-        computed = compute(conditioning.apply(raw if whole.all() else raw[whole]))
-        result = np.full((len(raw), computed.shape[1]), np.nan, np.float32)
-        result[whole] = computed
-        return result
+        return raw.reshape(len(raw), conditioning.length)
 
 
 def activate(heads: tuple[Head, ...], outputs: NDArray) -> dict[str, NDArray[np.float32]]:
@@ -124,7 +141,7 @@ def load(model: "Model | str | PathLike[str]", device: str = "cpu") -> Model:
     try:
         return _rebuild.__wrapped__((folder / CONFIG).read_bytes(), (folder / WEIGHTS).read_bytes(), device)
     except OSError as error:
-        raise InputError(f"{model} is neither a bundled model (base, screen) nor a folder with {CONFIG} and {WEIGHTS}.") from error
+        raise InputError(f"{model} is neither a bundled model (base, screen) nor a model folder.") from error
     except (InputError, safetensors.SafetensorError) as error:
         raise InputError(f"Cannot load the model {model}: {error}") from error
 

@@ -14,6 +14,8 @@ class Outcome:
     rate: float | None = None
     polarity: str | None = None
     polarity_guessed: bool = False
+    seconds: float | None = None
+    """The time span of a recording; None for pre-cut windows."""
     windows: dict[str, int] = field(default_factory=dict)
     """How many windows got each status."""
     error: str | None = None

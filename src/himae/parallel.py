@@ -34,7 +34,7 @@ def parallel_map(
     workers: int | None = None,
     cluster: str | None = None,
 ) -> Iterator[Result]:
-    """Results in order. Only a few are in flight at once, so memory does not grow with the number of items."""
+    """Results in order. Few are in flight at once, so memory does not grow with the number of items."""
     if not cluster and (len(items) < 2 or workers == 1):
         yield from map(function, items)
         return

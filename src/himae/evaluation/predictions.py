@@ -6,17 +6,13 @@ from os import PathLike
 import polars as pl
 
 from himae.errors import InputError
+from himae.io.splits import PARTS, SPELLINGS
 from himae.io.tables import normalise_name, read_table
 
 NAMES = ("task", "model", "regime", "split", "person_id", "sample_id")
 VALUES = ("y_true", "y_score")
 REQUIRED = (*NAMES, *VALUES)
 EXTRA_RUNS = {"stage": "scale_s", "budget": "draw"}  # what marks a study's extra runs, and its detail
-SPLITS = {
-    "train": ("train", "training"),
-    "validation": ("validation", "val", "valid", "validate", "dev", "tune", "tuning"),
-    "test": ("test", "testing", "holdout", "hold-out", "held-out"),
-}
 LARGEST = 1e100  # anything larger stands for infinity, and would overflow when squared
 TRUTH = {"true": "1", "yes": "1", "false": "0", "no": "0"}
 
@@ -80,9 +76,8 @@ def _names(column: pl.Series, needed: pl.Series | bool = True) -> pl.Series:
 
 
 def _splits(column: pl.Series) -> pl.Series:
-    known = {spelling: split for split, spellings in SPLITS.items() for spelling in spellings}
-    found = {text: known.get(text.lower()) for text in column.unique()}
-    splits = column.replace_strict(found, return_dtype=pl.Enum(list(SPLITS)))
+    found = {text: SPELLINGS.get(text.lower()) for text in column.unique()}
+    splits = column.replace_strict(found, return_dtype=pl.Enum(PARTS))
     _refuse_rows(column, splits.is_null(), "train, validation or test")
     return splits
 

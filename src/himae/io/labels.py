@@ -44,7 +44,9 @@ def label_windows(
     counts = np.maximum(np.searchsorted(start_s, ends - SLACK_S) - first, 0)
     interval = np.repeat(np.arange(len(begins)), counts)
     window = np.arange(counts.sum()) + np.repeat(first - counts.cumsum() + counts, counts)
-    overlap = np.minimum(ends[interval], start_s[window] + seconds) - np.maximum(begins[interval], start_s[window])
+    overlap = np.minimum(ends[interval], start_s[window] + seconds) - np.maximum(
+        begins[interval], start_s[window]
+    )
 
     def merged(name: str) -> pl.Expr:
         value, weight = pl.col(name), pl.col("\0overlap")
@@ -66,8 +68,12 @@ def resolve_events(rows: pl.DataFrame, seconds: float, folder: Path) -> pl.DataF
         cells, label = rows[name].cast(pl.String), np.full(len(rows), np.nan)
         for cell in cells.drop_nulls().unique():
             times, chosen = np.sort(_event_times(cell, folder)), (cells == cell).fill_null(False).to_numpy()
-            label[chosen] = np.searchsorted(times, start_s[chosen] + seconds) > np.searchsorted(times, start_s[chosen])
-        rows = rows.drop(name).with_columns(pl.Series(name.removesuffix(EVENTS), label, nan_to_null=True).cast(int))
+            label[chosen] = np.searchsorted(times, start_s[chosen] + seconds) > np.searchsorted(
+                times, start_s[chosen]
+            )
+        rows = rows.drop(name).with_columns(
+            pl.Series(name.removesuffix(EVENTS), label, nan_to_null=True).cast(int)
+        )
     return rows
 
 
@@ -83,5 +89,7 @@ def _event_times(cell: str, folder: Path) -> NDArray:
         raise InputError(f"its event file {cell}: {error}") from error
     name = next((name for name in EVENT_TIME_COLUMNS if name in table.columns), None)
     if name is None or not (table.is_empty() or table[name].dtype.is_numeric()):
-        raise InputError(f"its event file {cell} needs a column time_s, in seconds from the recording's start")
+        raise InputError(
+            f"its event file {cell} needs a column time_s, in seconds from the recording's start"
+        )
     return table[name].drop_nulls().cast(float).to_numpy()

@@ -11,13 +11,11 @@ from himae.errors import InputError
 from himae.io.labels import EVENTS, interval_windows, is_measurement, label_windows, resolve_events
 from himae.io.precut import HDF5_SUFFIXES
 from himae.io.sources import Input, Source, open_source
+from himae.io.splits import checked_splits
 from himae.io.tables import read_table
 from himae.signal.conditioning import Conditioning
 
 OPTIONS = ("rate", "channel", "polarity")
-SPLITS = {"train": "train", "training": "train", "test": "test", "testing": "test"} | dict.fromkeys(
-    ("val", "valid", "validation", "dev"), "validation"
-)
 
 
 @dataclass(frozen=True)
@@ -33,13 +31,13 @@ class Entry:
     def open(self, conditioning: Conditioning, hop: float | None) -> Source:
         """The input's windows that the manifest covers, each with its participant and labels."""
         source, seconds = open_source(self.input, conditioning, hop), conditioning.seconds
-        if self.intervals is None:
+        if self.intervals is None or source.understood.error:
             return source
         rows = source.rows
-        if source.duration is None:
+        if (duration := source.understood.seconds) is None:
             rows = rows.filter(_covered(rows["start_s"].to_numpy(), seconds, self.intervals))
         else:
-            rows = pl.DataFrame({"start_s": interval_windows(self.intervals, source.duration, seconds, hop)})
+            rows = pl.DataFrame({"start_s": interval_windows(self.intervals, duration, seconds, hop)})
         if rows.is_empty():
             raise InputError(f"no whole window of {seconds:g} s lies inside its intervals (start_s to end_s)")
         labels = label_windows(rows["start_s"].to_numpy(), seconds, self.intervals, self.measurements)
@@ -67,27 +65,18 @@ def read_entries(data: Path, **options: Any) -> list[Entry]:
         raise InputError(f"{data}: {error}") from error
 
 
-def checked_splits(rows: pl.DataFrame) -> pl.DataFrame:
-    """Spell the `split` column one way, and refuse a person who is in two splits."""
-    split = rows["split"].cast(pl.String).str.to_lowercase()
-    if unknown := sorted(set(split.drop_nulls()) - set(SPLITS)):
-        raise InputError(f"the split column holds {unknown[0]!r}; use train, validation or test")
-    rows = rows.with_columns(split.replace(SPLITS))
-    pairs = rows.select("person_id", "split").drop_nulls().unique(maintain_order=True)
-    if len(twice := pairs.filter(pl.col("person_id").is_duplicated())):
-        person = twice["person_id"][0]
-        raise InputError(f"person {person} is in two splits, so the split would leak; keep each person in one")
-    return rows
-
-
 def _checked(table: pl.DataFrame) -> pl.DataFrame:
     reasons = {"path": "", "person_id": ": without participant ids a split would leak"}
     for name, reason in reasons.items():
         if name not in table.columns:
-            raise InputError(f"a manifest needs a {name} column{reason} (found {', '.join(table.columns[:12])})")
+            raise InputError(
+                f"a manifest needs a {name} column{reason} (found {', '.join(table.columns[:12])})"
+            )
         if table[name].has_nulls():
             raise InputError(f"data row {table[name].is_null().arg_true()[0] + 1} has no {name}{reason}")
-    table = table.with_columns(pl.lit(None).alias(name) for name in (*OPTIONS, "start_s", "end_s") if name not in table)
+    table = table.with_columns(
+        pl.lit(None).alias(name) for name in (*OPTIONS, "start_s", "end_s") if name not in table
+    )
     for name in ("rate", "start_s", "end_s"):
         words = table[name].filter(table[name].cast(float, strict=False).is_null()).drop_nulls()
         if len(words):
@@ -114,7 +103,9 @@ def _manifest_entries(table: pl.DataFrame, folder: Path, options: dict[str, Any]
     measurements = tuple(c.name for c in table if is_measurement(c) and not c.name.endswith(EVENTS))
     entries = []
     for (path, _, *given), rows in table.group_by("path", "person_id", *OPTIONS, maintain_order=True):
-        chosen = options | {name: value for name, value in zip(OPTIONS, given, strict=True) if value is not None}
+        chosen = options | {
+            name: value for name, value in zip(OPTIONS, given, strict=True) if value is not None
+        }
         intervals = rows.drop("path", *OPTIONS)
         inputs = Input(folder / str(path), str(path), **chosen).expand()
         entries += [Entry(one, intervals, measurements, folder) for one in inputs]
@@ -128,10 +119,16 @@ def _index_entries(index: pl.DataFrame, folder: Path, options: dict[str, Any]) -
     if "person_id" not in index.columns:
         index = index.with_columns(person_id=pl.lit(None, pl.String))
     entries = []
-    for path, person, keys in index.group_by("local_path", "person_id", maintain_order=True).agg("global_idx").rows():
+    for path, person, keys in (
+        index.group_by("local_path", "person_id", maintain_order=True).agg("global_idx").rows()
+    ):
         # The authors' paths start from wherever their script ran, which is at or above the index.
-        file = next((base / path for base in (folder, *folder.parents) if (base / path).is_file()), folder / path)
-        whole = pl.DataFrame({"start_s": 0.0, "end_s": np.inf, "person_id": pl.Series([person], dtype=pl.String)})
+        file = next(
+            (base / path for base in (folder, *folder.parents) if (base / path).is_file()), folder / path
+        )
+        whole = pl.DataFrame(
+            {"start_s": 0.0, "end_s": np.inf, "person_id": pl.Series([person], dtype=pl.String)}
+        )
         entries.append(Entry(Input(file, path, keys=tuple(keys), **options), whole))
     return entries
 

@@ -43,4 +43,6 @@ def _defuse_formulas(table: pl.LazyFrame) -> pl.LazyFrame:
     """Put an apostrophe before text that a spreadsheet would run as a formula."""
     starts = "=+-@\t\r"
     cells = pl.col(pl.String).str.replace(f"^([{pl.escape_regex(starts)}])", "'$1")
-    return table.with_columns(cells).rename(lambda name: f"'{name}" if name.startswith(tuple(starts)) else name)
+    return table.with_columns(cells).rename(
+        lambda name: f"'{name}" if name.startswith(tuple(starts)) else name
+    )

@@ -34,7 +34,7 @@ def read_precut(path: Path, keys: Sequence[str] = ()) -> Precut | None:
     with _opened(path) as file:
         if keys:
             return _shard(path, file, keys)
-        shape = getattr(file.get("ppg"), "shape", None) or ()
+        shape: tuple[int, ...] = getattr(file.get("ppg"), "shape", None) or ()
         identified = "patient_ids" in file
         if len(shape) < 2 or not (identified or len(shape) == 3 or min(shape) > 8 or shape[1] == 1000):
             return None

@@ -30,6 +30,7 @@ def prepare(
     data: str | PathLike[str],
     output: str | PathLike[str],
     *,
+    window: float | None = None,
     conditioning: Conditioning | None = None,
     hop: float | None = None,
     rate: float | None = None,
@@ -43,7 +44,7 @@ def prepare(
 
     A shard is named after everything that went into it, so a second run keeps those that are already right.
     """
-    conditioning, folder = conditioning or Conditioning(), Path(output).resolve()
+    conditioning, folder = (conditioning or Conditioning()).lasting(window), Path(output).resolve()
     if hop is not None and not hop >= 0.1:
         raise UsageError(f"The hop must be at least 0.1 s, not {hop:g}.")
     if (Path(data) / INDEX).exists():
@@ -71,17 +72,23 @@ def prepare(
 
 @contextmanager
 def open_data(
-    data: Data, conditioning: Conditioning | None = None, observer: Observer = QUIET, **reading: object
+    data: Data, conditioning: Conditioning | None, window: float | None, observer: Observer, **reading: object
 ) -> Iterator[Store]:
-    """A store as it is; anything else through a temporary one. Without `conditioning`, a store keeps its own."""
+    """A store as it is; anything else through a temporary one.
+
+    `conditioning` is what a model expects, if there is one; `window` asks for another length in seconds.
+    """
     if isinstance(data, Store) or (Path(data) / INDEX).exists():
         store = data if isinstance(data, Store) else Store.open(Path(data))
-        if conditioning not in (None, store.conditioning):
-            raise InputError(f"{store.folder} was prepared as {store.conditioning}, not {conditioning}.")
+        wanted = (conditioning or store.conditioning).lasting(window or store.conditioning.seconds)
+        if wanted != store.conditioning:
+            raise InputError(
+                f"{store.folder} holds {store.conditioning}, not {wanted}: pass the manifest instead."
+            )
         yield store
         return
     with TemporaryDirectory(prefix="himae-") as scratch:
-        yield prepare(data, scratch, conditioning=conditioning, observer=observer, **reading)  # type: ignore[arg-type]
+        yield prepare(data, scratch, window=window, conditioning=conditioning, observer=observer, **reading)  # type: ignore[arg-type]
 
 
 def _write_shard(
@@ -91,7 +98,9 @@ def _write_shard(
     signal, table, receipt = (folder / f"{name}.{end}" for end in ("f16", "parquet", "json"))
     if receipt.exists() and signal.exists() and table.exists():
         outcomes = [Outcome(**fields) for fields in json.loads(receipt.read_bytes())]
-        size = sum(outcome.windows.get("ok", 0) for outcome in outcomes) * conditioning.length * SAMPLE.itemsize
+        size = (
+            sum(outcome.windows.get("ok", 0) for outcome in outcomes) * conditioning.length * SAMPLE.itemsize
+        )
         if signal.stat().st_size == size and not any(outcome.error for outcome in outcomes):
             return name, outcomes
 

@@ -41,7 +41,9 @@ class Input:
 
     @property
     def files(self) -> list[Path]:
-        beside = [self.path.with_suffix(end) for end in (".dat", ".mat")] if self.path.suffix == ".hea" else []
+        beside = (
+            [self.path.with_suffix(end) for end in (".dat", ".mat")] if self.path.suffix == ".hea" else []
+        )
         return [file for file in (self.path, *beside) if file.is_file()]
 
     def expand(self) -> list["Input"]:
@@ -58,11 +60,11 @@ class Source:
     """One row for each window: `start_s`, and the participant and labels of a pre-cut one."""
     cut: Callable[[NDArray], Windows]
     """Start times to windows, in the polarity in which they were recorded."""
-    duration: float | None = None
-    """Seconds of a recording, which can be cut anywhere. None for pre-cut windows."""
 
     def blocks(self) -> Iterator[tuple[pl.DataFrame, Windows]]:
         """The rows with their windows, systole up, a block at a time."""
+        if self.understood.error:
+            raise InputError(self.understood.error)
         for rows in self.rows.iter_slices(BLOCK):
             windows = self.cut(rows["start_s"].to_numpy())
             if self.understood.polarity == "down":
@@ -76,7 +78,7 @@ class Source:
 
 
 def open_source(given: Input | Recording, conditioning: Conditioning, hop: float | None = None) -> Source:
-    """Raises InputError, without naming the input, when it cannot be read or holds no whole window."""
+    """Raises InputError, without naming the input, when it cannot be read."""
     if isinstance(given, Recording):
         source = _from_recording(given, given.name, conditioning, hop)
     elif given.path.is_dir():
@@ -86,7 +88,7 @@ def open_source(given: Input | Recording, conditioning: Conditioning, hop: float
     else:
         recording = read(given.path, rate=given.rate, channel=given.channel, polarity=given.polarity)
         source = _from_recording(recording, given.name, conditioning, hop)
-    if source.understood.polarity:
+    if source.understood.polarity or source.rows.is_empty():
         return source
     start_s = source.rows["start_s"].to_numpy()
     voters = source.cut(start_s[:: -(-len(start_s) // VOTERS)])
@@ -96,11 +98,20 @@ def open_source(given: Input | Recording, conditioning: Conditioning, hop: float
 
 def _from_recording(recording: Recording, name: str, conditioning: Conditioning, hop: float | None) -> Source:
     start_s = whole_windows(recording.duration, conditioning.seconds, hop)
+    understood = Outcome(
+        name,
+        recording.source,
+        recording.channel,
+        recording.rate,
+        recording.polarity,
+        seconds=recording.duration,
+    )
     if not len(start_s):
-        raise InputError(_too_short("holds only", recording.duration, recording.rate, conditioning))
-    understood = Outcome(name, recording.source, recording.channel, recording.rate, recording.polarity)
+        understood = replace(
+            understood, error=_too_short("holds only", recording.duration, recording.rate, conditioning)
+        )
     rows = pl.DataFrame({"start_s": start_s})
-    return Source(understood, rows, lambda at: cut(recording, at, conditioning), recording.duration)
+    return Source(understood, rows, lambda at: cut(recording, at, conditioning))
 
 
 def _from_precut(precut: Precut, given: Input, conditioning: Conditioning) -> Source:
@@ -129,4 +140,6 @@ def _from_precut(precut: Precut, given: Input, conditioning: Conditioning) -> So
 
 
 def _too_short(subject: str, seconds: float, rate: float, conditioning: Conditioning) -> str:
-    return f"{subject} {seconds:.1f} s of signal at {rate:.4g} Hz, and a window needs {conditioning.seconds:g} s"
+    return (
+        f"{subject} {seconds:.1f} s of signal at {rate:.4g} Hz, and a window needs {conditioning.seconds:g} s"
+    )

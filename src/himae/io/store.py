@@ -3,8 +3,8 @@
 `store.json` lists the shards and is written last, so a folder without it is unfinished.
 """
 
+import hashlib
 import json
-from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from pathlib import Path
@@ -35,18 +35,26 @@ class Store:
         try:
             index = json.loads((folder / INDEX).read_bytes())
             if index["format_version"] != FORMAT_VERSION:
-                raise InputError(f"its format version is {index['format_version']}, which needs a newer himae")
+                raise InputError(
+                    f"its format version is {index['format_version']}, which needs a newer himae"
+                )
             store = cls(folder, Conditioning(**index["conditioning"]), dict(index["shards"]))
             for name, count in store.shards.items():
                 size = count * store.conditioning.length * SAMPLE.itemsize
-                if (folder / f"{name}.f16").stat().st_size != size or not (folder / f"{name}.parquet").exists():
+                if (folder / f"{name}.f16").stat().st_size != size or not (
+                    folder / f"{name}.parquet"
+                ).exists():
                     raise InputError(f"{name} is incomplete")
         except (OSError, ValueError, KeyError, TypeError) as error:
             raise InputError(f"Cannot open the store {folder}: {error}. Run himae prepare again.") from error
         return store
 
     def save(self) -> None:
-        index = {"format_version": FORMAT_VERSION, "conditioning": asdict(self.conditioning), "shards": self.shards}
+        index = {
+            "format_version": FORMAT_VERSION,
+            "conditioning": asdict(self.conditioning),
+            "shards": self.shards,
+        }
         write_text(json.dumps(index, indent=1), self.folder / INDEX)
 
     def __len__(self) -> int:
@@ -62,12 +70,17 @@ class Store:
             windows[here] = mapped[indices[here] - self._bounds[shard]]
         return windows
 
-    def rows(self, columns: Sequence[str] | None = None) -> pl.DataFrame:
+    def rows(self) -> pl.DataFrame:
         """One row for each window: `recording`, `person_id`, `start_s`, then labels and covariates."""
-        return pl.concat((self.shard_rows(name, columns) for name in self.shards), how="diagonal_relaxed")
+        return pl.concat(map(self.shard_rows, self.shards), how="diagonal_relaxed")
 
-    def shard_rows(self, name: str, columns: Sequence[str] | None = None) -> pl.DataFrame:
-        return pl.read_parquet(self.folder / f"{name}.parquet", columns=columns and list(columns), glob=False)
+    def shard_rows(self, name: str, columns: list[str] | None = None) -> pl.DataFrame:
+        return pl.read_parquet(self.folder / f"{name}.parquet", columns=columns, glob=False)
+
+    def digest(self) -> str:
+        """Tells stores apart by their size and a sample of their windows, wherever they lie."""
+        sample = self[np.linspace(0, len(self) - 1, 256).astype(int)]
+        return hashlib.sha256(str(len(self)).encode() + sample.tobytes()).hexdigest()[:16]
 
     @cached_property
     def _bounds(self) -> NDArray[np.int64]:

@@ -1,6 +1,6 @@
 """HiMAE: a residual convolutional encoder and a mirrored decoder, joined by skips.
 
-Inside, signals are (B, C, 1, L) images with channels last in memory, for which PyTorch has its fastest kernels.
+Inside, signals are (B, C, 1, L) images with channels last in memory, which suits PyTorch's fastest kernels.
 The parameters keep the shapes of 1-D layers.
 """
 
@@ -25,6 +25,8 @@ class Conv(nn.Conv1d):
 
     def forward(self, x: Tensor) -> Tensor:
         (kernel,), (stride,) = self.kernel_size, self.stride
+        if kernel == 1:  # oneDNN's strided 1x1 kernel corrupts memory when there are few channels
+            return F.linear(x.permute(0, 2, 3, 1)[:, :, ::stride], self.weight[..., 0]).permute(0, 3, 1, 2)
         if self.training and stride == 1 and winograd.pays(x, self.weight):
             return winograd.convolve(x, self.weight)
         y = F.conv2d(x, _as_image(self.weight), stride=(1, stride), padding=(0, kernel // 2))
@@ -37,7 +39,9 @@ class UpConv(nn.ConvTranspose1d):
     def upsample(self, x: Tensor, length: int) -> Tensor:
         (kernel,), (stride,) = self.kernel_size, self.stride
         padding, extra = (0, (kernel - 1) // 2), (0, stride - 1)
-        return F.conv_transpose2d(x, _as_image(self.weight), self.bias, (1, stride), padding, extra)[..., :length]
+        return F.conv_transpose2d(x, _as_image(self.weight), self.bias, (1, stride), padding, extra)[
+            ..., :length
+        ]
 
 
 class EncoderStage(nn.Module):

@@ -25,7 +25,7 @@ class PooledEncoder(nn.Module):
 
 
 class Predictor(nn.Module):
-    """Any encoder with linear heads. Gives logits, or values in the label's unit, in the order of the heads."""
+    """Any encoder with linear heads. Gives each head's logits, or its value in the label's unit."""
 
     def __init__(self, embedder: nn.Module, width: int, heads: Sequence[Head]) -> None:
         super().__init__()

@@ -35,18 +35,16 @@ def to_arrays(module: nn.Module) -> dict[str, NDArray]:
 
 
 def build(config: Config, arrays: Mapping[str, NDArray]) -> HiMAE | Predictor:
-    """The module that `config` describes. Every tensor must be there, with its shape, and no other."""
+    """The module that `config` describes."""
     shape = config.architecture
     with torch.random.fork_rng(devices=[]):
         module = (
-            Predictor(PooledEncoder(Encoder(shape), config.pooling), config.pooling.width(shape), config.heads)
+            Predictor(
+                PooledEncoder(Encoder(shape), config.pooling), config.pooling.width(shape), config.heads
+            )
             if config.heads
             else HiMAE(shape)
         )
-    expected = {name: value.shape for name, value in to_arrays(module).items()}
-    found = {name: value.shape for name, value in arrays.items()}
-    if wrong := sorted({name for name, _ in expected.items() ^ found.items()}):
-        raise InputError(f"The weights do not fit the architecture: {len(wrong)} tensors differ, such as {wrong[0]}.")
     for name, value in module.state_dict().items():
         if (key := name.removeprefix("embedder.")) in arrays:
             value.copy_(torch.from_numpy(np.array(arrays[key])))
@@ -63,8 +61,12 @@ def read_authors_checkpoint(path: Path) -> tuple[Architecture, dict[str, NDArray
                 name = re.sub(pattern, ours, name)
             if not name.endswith("num_batches_tracked"):
                 arrays[name] = value.float().numpy()
-        firsts = [value for name, value in arrays.items() if re.fullmatch(r"encoder.stages.\d+.main.0.weight", name)]
+        firsts = [
+            value for name, value in arrays.items() if re.fullmatch(r"encoder.stages.\d+.main.0.weight", name)
+        ]
         _, in_channels, kernel = firsts[0].shape
     except Exception as error:  # torch.load fails in many ways on a file that is not a checkpoint
-        raise InputError(f"{path} is not a HiMAE checkpoint that holds only tensors and plain values.") from error
+        raise InputError(
+            f"{path} is not a HiMAE checkpoint that holds only tensors and plain values."
+        ) from error
     return Architecture(tuple(len(first) for first in firsts), kernel, in_channels=in_channels), arrays

@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 from scipy.ndimage import gaussian_filter1d
 from scipy.signal import find_peaks
 
-from himae.signal.polarity import periodicity
+from himae.signal.shape import moment, periodicity, standardised
 
 FEATURES = (
     *("rate", "interval_spread", "successive_change", "large_changes", "shortest", "longest"),
@@ -23,7 +23,7 @@ def find_upstrokes(window: NDArray) -> tuple[NDArray[np.intp], NDArray]:
 
 def beat_features(windows: NDArray) -> NDArray[np.float32]:
     """(N, 15) in the order of `FEATURES`; those about beats are NaN where fewer than two are found."""
-    shape = [_moment(windows, 3), _moment(np.diff(windows), 3), _moment(windows, 4), periodicity(windows)]
+    shape = [moment(windows, 3), moment(np.diff(windows), 3), moment(windows, 4), periodicity(windows)]
     return np.column_stack([[_rhythm(window) for window in windows], *shape]).astype(np.float32)
 
 
@@ -34,18 +34,16 @@ def _rhythm(window: NDArray) -> list[float]:
     intervals = np.diff(peaks)
     relative, heights = intervals / np.median(intervals), heights / np.median(heights)
     changes = np.abs(np.diff(relative)) if len(relative) > 1 else np.zeros(1)
-    cycles = np.interp(peaks[:-1, None] + np.linspace(0, 1, 32) * intervals[:, None], range(len(window)), window)
-    likeness = _standardised(cycles) @ _standardised(np.median(cycles, axis=0)) / cycles.shape[1]
-    return [
-        6000 / intervals.mean(),
-        *(relative.std(), np.sqrt(np.mean(changes**2)), np.mean(changes > 0.08), relative.min(), relative.max()),
-        *(heights.std(), heights.min(), heights.max(), likeness.mean(), likeness.min()),
+    cycles = np.interp(
+        peaks[:-1, None] + np.linspace(0, 1, 32) * intervals[:, None], range(len(window)), window
+    )
+    likeness = standardised(cycles) @ standardised(np.median(cycles, axis=0)) / cycles.shape[1]
+    timing = [
+        relative.std(),
+        np.sqrt(np.mean(changes**2)),
+        np.mean(changes > 0.08),
+        relative.min(),
+        relative.max(),
     ]
-
-
-def _moment(values: NDArray, order: int) -> NDArray:
-    return np.mean(_standardised(values) ** order, axis=1)
-
-
-def _standardised(values: NDArray) -> NDArray:
-    return (values - values.mean(axis=-1, keepdims=True)) / (values.std(axis=-1, keepdims=True) + 1e-9)
+    form = [heights.std(), heights.min(), heights.max(), likeness.mean(), likeness.min()]
+    return [6000 / intervals.mean(), *timing, *form]

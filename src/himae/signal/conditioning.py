@@ -4,7 +4,7 @@ The linear steps (detrend, band-limit, resample) are two matrices: raw samples t
 those to 100 Hz. A cosine series mirrors the window at its edges, so no sample outside it is ever needed.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 
 import numpy as np
@@ -35,6 +35,9 @@ class Conditioning:
     def length(self) -> int:
         return round(self.seconds * self.rate)
 
+    def lasting(self, seconds: float | None) -> "Conditioning":
+        return self if seconds is None else replace(self, seconds=seconds)
+
     def apply(self, raw: NDArray) -> NDArray[np.float32]:
         """Condition (N, n) windows of any offset, gain and rate to (N, length), each spanning [-1, 1]."""
         analysis, synthesis = _matrices(self, raw.shape[1])
@@ -55,7 +58,12 @@ def to_unit_range(windows: NDArray[np.float32]) -> NDArray[np.float32]:
 @lru_cache(maxsize=16)
 def _matrices(conditioning: Conditioning, n: int) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
     hertz = np.arange(n) / (2 * conditioning.seconds)
-    band = conditioning.band or (0, hertz[1], conditioning.rate / 2, conditioning.rate / 2)
+    band = conditioning.band or (
+        0,
+        1 / (2 * conditioning.seconds),
+        conditioning.rate / 2,
+        conditioning.rate / 2,
+    )
     gain = np.sin(np.pi / 2 * np.interp(hertz, band, (0, 1, 1, 0))) ** 2
     orders = np.flatnonzero(gain)
 

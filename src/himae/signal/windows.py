@@ -40,7 +40,7 @@ class Windows:
         return self.status == Status.OK
 
 
-def whole_windows(duration: float, seconds: float, hop: float | None = None) -> NDArray[np.float64]:
+def whole_windows(duration: float, seconds: float, hop: float | None = None) -> NDArray:
     """The start of every window that fits in `duration`, give or take a rounding error in the clock."""
     hop = hop or seconds
     return np.arange(max(int((duration - seconds * 0.998) // hop) + 1, 0)) * float(hop)

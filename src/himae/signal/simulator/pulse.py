@@ -63,7 +63,9 @@ def render(beats: Beats, person: Person, seconds: float, rng: np.random.Generato
 
     height = np.max(np.cumsum(person.inflow * np.exp(-INFLOW_S / person.drain_s))) / (GRID * person.drain_s)
     breath = np.sin(2 * np.pi * person.breathing_hz * np.arange(length) / GRID + rng.uniform(0, 2 * np.pi))
-    return wave / (0.6 * height) + person.breathing_depth * (2 * breath + coloured_noise(length, 0.02, 0.4, rng))
+    return wave / (0.6 * height) + person.breathing_depth * (
+        2 * breath + coloured_noise(length, 0.02, 0.4, rng)
+    )
 
 
 def motion_bursts(length: int, share: float, rng: np.random.Generator) -> NDArray[np.float64]:
@@ -76,7 +78,9 @@ def motion_bursts(length: int, share: float, rng: np.random.Generator) -> NDArra
     return 1.5 * envelope * jolts
 
 
-def coloured_noise(length: int, low_hz: float, high_hz: float, rng: np.random.Generator) -> NDArray[np.float64]:
+def coloured_noise(
+    length: int, low_hz: float, high_hz: float, rng: np.random.Generator
+) -> NDArray[np.float64]:
     """Noise of unit variance whose power falls as 1/f between two frequencies and vanishes outside them."""
     size = 1 << max(length, 1000).bit_length()
     hertz = np.fft.rfftfreq(size, 1 / GRID)
@@ -88,7 +92,7 @@ def coloured_noise(length: int, low_hz: float, high_hz: float, rng: np.random.Ge
 
 
 def _stroke_volumes(beats: Beats, before: NDArray, person: Person) -> NDArray:
-    """A beat ejects what has flowed in since the last one, and more after a weak beat has left some behind."""
+    """A beat ejects what has flowed in since the last one, and more if a weak one left some behind."""
 
     def filled(interval: NDArray | np.floating) -> NDArray:
         return -np.expm1(-np.maximum(interval - 0.22, 0.02) / person.filling_s)

@@ -1,0 +1,82 @@
+"""Reading and conditioning, against pandas and SciPy doing the same job, on simulated recordings."""
+
+import subprocess
+import sys
+import timeit
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+
+
+def write(path: Path, kind: str, days: int) -> None:
+    import polars as pl
+
+    import himae
+
+    rate = 64 if kind == "empatica" else 25
+    wave = np.tile(himae.simulate(3600, rate=rate, motion=0.3).recording.samples, 24 * days)
+    if kind == "empatica":
+        pl.DataFrame({"": np.r_[1.7e9, 64, 40 * wave]}).write_csv(
+            path, include_header=False, float_precision=2
+        )
+    else:
+        stamps = (
+            1_700_000_000_000
+            + 40 * np.arange(len(wave))
+            + np.random.default_rng(0).integers(-1, 2, len(wave))
+        )
+        pl.DataFrame({"timestamp": stamps, "ppg": np.rint(2e6 + 1000 * wave).astype(int)}).write_csv(path)
+
+
+def ours(path: Path, kind: str) -> int:
+    from himae.io.sources import Input, open_source
+    from himae.signal.conditioning import Conditioning
+
+    source = open_source(Input(path, path.name, polarity="up"), Conditioning())
+    return sum(len(windows.signal) for _, windows in source.blocks())
+
+
+def theirs(path: Path, kind: str) -> int:
+    """Filtering the whole recording at its own rate is SciPy's quickest way; it checks for no clipping."""
+    import pandas as pd
+    from scipy import signal
+
+    if kind == "empatica":
+        column = pd.read_csv(path, header=None)[0].to_numpy()
+        rate, x = round(column[1]), column[2:]
+    else:
+        table = pd.read_csv(path)
+        time = (table["timestamp"] - table["timestamp"][0]).to_numpy() / 1000
+        rate = round(1 / np.median(np.diff(time)))
+        x = np.interp(np.arange(round(time[-1] * rate) + 1) / rate, time, table["ppg"])
+    x = signal.sosfiltfilt(signal.butter(4, (0.35, 10), "bandpass", fs=rate, output="sos"), x)
+    x = signal.resample_poly(x.astype(np.float32), 100, rate)
+    windows = x[: len(x) // 1000 * 1000].reshape(-1, 1000)
+    low, high = windows.min(axis=1, keepdims=True), windows.max(axis=1, keepdims=True)
+    return len(2 * (windows - low) / (high - low) - 1)
+
+
+def fastest(call, repeat: int) -> float:
+    return min(timeit.repeat(call, number=1, repeat=repeat))
+
+
+def compare(path: Path, kind: str, days: int) -> None:
+    assert ours(path, kind) == theirs(path, kind) == 8640 * days
+    repeat = 7 if days == 1 else 2
+    warm = [fastest(lambda job=job: job(path, kind), repeat) for job in (ours, theirs)]
+    commands = [[sys.executable, __file__, name, path, kind] for name in ("ours", "theirs")]
+    cold = [fastest(lambda command=command: subprocess.run(command, check=True), 2) for command in commands]
+    cells = [f"{a:.2f} s | {b:.2f} s | {b / a:.1f}x" for a, b in (warm, cold)]
+    print(f"| {kind}, {days} d | {' | '.join(cells)} |")
+
+
+if __name__ == "__main__":
+    if sys.argv[1:]:
+        {"ours": ours, "theirs": theirs}[sys.argv[1]](Path(sys.argv[2]), sys.argv[3])
+        sys.exit()
+    print("| Input | himae | pandas + SciPy | Ratio | The same three, each in a new process |")
+    with TemporaryDirectory() as scratch:
+        for kind, days in (("empatica", 1), ("empatica", 10), ("timestamped", 1), ("timestamped", 10)):
+            write(path := Path(scratch) / "BVP.csv", kind, days)
+            compare(path, kind, days)

@@ -1,0 +1,67 @@
+"""Where recipes find the data and keep their work, how they split it, and how they log."""
+
+import os
+import shutil
+import time
+from pathlib import Path
+
+import h5py
+import numpy as np
+import polars as pl
+
+from himae.io.output import atomic
+from himae.io.prepare import prepare
+from himae.io.store import Store
+from himae.observer import Observer
+
+ROOT = Path(__file__).resolve().parents[1]
+DATA = Path(os.environ.get("HIMAE_DATA", ROOT.parent / "shared" / "data"))
+BUILD = ROOT / "build"
+WEIGHTS = ROOT / "src" / "himae" / "weights"
+BEATS = DATA / "beats" / "vitaldb.parquet"
+
+# Chosen by label counts alone, so that no one patient holds half of a part's PVC windows.
+HELD_OUT = {
+    "validation": ("p01", "p03", "p09", "p25", "p30", "p35"),
+    "test": ("p08", "p10", "p16", "p21", "p24", "p31", "p34"),
+}
+
+
+class Log(Observer):
+    """Prints progress once a minute, for a log file."""
+
+    last = 0.0
+
+    def progress(self, task: str, done: int, total: int) -> None:
+        if time.monotonic() - self.last > 60:
+            self.last = time.monotonic()
+            self.note(f"{task}: {done:,} of {total:,}")
+
+    def note(self, message: str) -> None:
+        print(time.strftime("%H:%M:%S"), message, flush=True)
+
+
+def corpus() -> Store:
+    """A window every 2 s, so that each pass over a recording sees it cropped differently."""
+    return prepare(DATA / "pretrain" / "manifest.csv", BUILD / "open-corpus", hop=2, observer=Log())
+
+
+def arrhythmia() -> Store:
+    """The cohort with its PVC label named, and with our split."""
+    copy = BUILD / "arrhythmia.h5"
+    if not copy.exists():
+        parts = {person: name for name, people in HELD_OUT.items() for person in people}
+        with (
+            atomic(copy) as scratch,
+            h5py.File(shutil.copyfile(DATA / "cohorts/arrhythmia/windows.h5", scratch), "a") as file,
+        ):
+            file.move("labels", "pvc")
+            file["split"] = [parts.get(person, "train") for person in file["patient_ids"].asstr()]
+    return prepare(copy, BUILD / "arrhythmia", polarity="up")
+
+
+def clinic(part: str) -> tuple[np.ndarray, pl.DataFrame]:
+    """The arrhythmia cohort's windows and rows for the patients of `train`, `validation` or `test`."""
+    store = arrhythmia()
+    rows = store.rows().with_row_index().filter(split=part)
+    return store[rows["index"].to_numpy()], rows

@@ -1,0 +1,113 @@
+"""The figures in the model card of `screen`. `python recipes/measure.py validation` is for tuning."""
+
+import sys
+
+import numpy as np
+import polars as pl
+from common import BEATS, BUILD, DATA, clinic, corpus
+from lessons.replay import BeatBank, spliced, through_windkessel
+from lessons.wrists import read_wrists
+
+import himae
+from himae.stats.bootstrap import Bootstrap, interval
+from himae.stats.calibration import calibration_slope
+from himae.stats.ranking import Ranking
+from himae.stats.thresholds import threshold_at_specificity
+
+MODEL = himae.load("screen")
+THRESHOLDS = {head.name: head.threshold for head in MODEL.config.heads if head.threshold}
+
+
+def scored(windows: np.ndarray, rows: pl.DataFrame) -> pl.DataFrame:
+    scores = MODEL.score_conditioned(windows)
+    flags = {f"{name}_flag": scores[name] >= threshold for name, threshold in THRESHOLDS.items()}
+    return rows.with_columns(**{f"{name}_score": values for name, values in scores.items()}, **flags)
+
+
+def show(title: str, rows: pl.DataFrame, statistic) -> None:
+    """A figure with its 95% interval over participants. An expression stands for its mean."""
+    people = rows["person_id"].rank("dense").to_numpy().astype(int) - 1
+    if isinstance(statistic, pl.Expr):
+        replicates = Bootstrap.draw(people).mean(rows.select(statistic).to_series().to_numpy())
+    else:
+        replicates = statistic(Bootstrap.draw(people))
+    bounds = (
+        "[{:.3f}, {:.3f}]".format(*interval(replicates)) if people.max() >= 4 else "(too few for an interval)"
+    )
+    print(f"| {title} | {replicates[0]:.3f} {bounds} | {people.max() + 1} | {len(rows):,} |")
+
+
+def patients(part: str) -> None:
+    x, rows = clinic(part)
+    table, validation = scored(x, rows), scored(*clinic("validation"))
+    at_25_hz = scored(MODEL.config.conditioning.apply(x[:, ::4]), rows)
+    for name in ("pvc", "af"):
+        truth, score = table[name].to_numpy(), table[f"{name}_score"].to_numpy().astype(float)
+        for title, scores in (("", score), (" from 25 Hz", at_25_hz[f"{name}_score"].to_numpy())):
+            show(f"{name} AUROC{title}", table, lambda b, y=truth, s=scores: Ranking(y, s).areas(b)[0])
+        show(f"{name} calibration slope", table, lambda b, y=truth, s=score: calibration_slope(y, s, b))
+        ill, rest = table.filter(pl.col(name) == 1), table.filter(pl.col(name) == 0)
+        cut = threshold_at_specificity(
+            validation[name].to_numpy(), validation[f"{name}_score"].to_numpy(), 0.95
+        )
+        show(f"{name} sensitivity at validation's 95% specificity", ill, pl.col(f"{name}_score") >= cut)
+        show(f"{name} specificity there", rest, pl.col(f"{name}_score") < cut)
+        show(f"{name} windows that pass the gate", ill, pl.col("quality_flag"))
+        show(f"{name} windows scored and flagged", ill, pl.col("quality_flag") & pl.col(f"{name}_flag"))
+        for title, others in (
+            ("sinus", rest.filter(rhythm="sinus")),
+            ("other arrhythmia", rest.remove(rhythm="sinus")),
+        ):
+            show(f"{title} windows flagged {name}", others.filter("quality_flag"), pl.col(f"{name}_flag"))
+
+
+def wrists(part: str) -> None:
+    healthy = read_wrists(corpus(), part)
+    for (device,), table in scored(healthy.windows, healthy.rows).group_by("device", maintain_order=True):
+        show(f"healthy {device}: scored", table, pl.col("quality_flag"))
+        for name in ("pvc", "af"):
+            show(
+                f"healthy {device}: of those, flagged {name}",
+                table.filter("quality_flag"),
+                pl.col(f"{name}_flag"),
+            )
+
+    donors, bank = healthy.where(pl.col("quality") == 1, pl.col("rate") < 110), BeatBank(BEATS, part)
+    rng = np.random.default_rng(0)
+    for rhythm, name in (
+        ("af", "af"),
+        ("pvc", "pvc"),
+        ("bigeminy", "pvc"),
+        ("sinus", "af"),
+        ("sinus", "pvc"),
+    ):
+        chosen = rng.integers(len(donors.windows), size=500)
+        waves = [
+            (spliced, through_windkessel)[i % 2](bank.draw(rhythm, rng), donors.windows[i], rng)
+            for i in chosen
+        ]
+        table = scored(MODEL.config.conditioning.apply(np.array(waves)), donors.rows[chosen])
+        show(
+            f"wrist pulses replayed as {rhythm}: scored and flagged {name}",
+            table,
+            pl.col("quality_flag") & pl.col(f"{name}_flag"),
+        )
+
+
+def treadmill() -> None:
+    store = himae.prepare(DATA / "cohorts/wrist-heart-rate/manifest.csv", BUILD / "wrist-heart-rate")
+    table = scored(store[np.arange(len(store))], store.rows())
+    error = (pl.col("heart_rate_score") - pl.col("heart_rate")).abs()
+    show("treadmill: scored", table, pl.col("quality_flag"))
+    show("treadmill: heart-rate MAE of those", table.filter("quality_flag"), error)
+    show("treadmill: share of those within 5 bpm", table.filter("quality_flag"), error <= 5)
+    show("treadmill: heart-rate MAE with no gate", table, error)
+
+
+if __name__ == "__main__":
+    part = sys.argv[1] if sys.argv[1:] else "test"
+    print("| Figure | Value | People | Windows |")
+    patients(part)
+    wrists(part)
+    if part == "test":  # this cohort is for evaluation only
+        treadmill()

@@ -1,0 +1,108 @@
+"""What the commands print while they work, all of it on standard error."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
+
+import typer
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TaskID, TimeRemainingColumn
+from rich.text import Text
+
+from himae.observer import Observer, Outcome
+
+MOST_LINES = 12  # more inputs than this are summarised
+
+console = Console(stderr=True, highlight=False, soft_wrap=True)
+
+
+def say(message: str, style: str = "") -> None:
+    """Print as plain text: a file's name must not be able to style or steer the terminal."""
+    console.print(Text(printable(message), style))
+
+
+def printable(text: str) -> str:
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
+
+
+def describe(outcome: Outcome, verb: str) -> str:
+    how = " (decided from the waveform; --polarity overrides)" if outcome.polarity_guessed else ""
+    facts = [
+        outcome.format,
+        outcome.channel and f"channel {outcome.channel}",
+        outcome.rate and f"{outcome.rate:.4g} Hz",
+        outcome.polarity and f"systole {outcome.polarity}{how}",
+        outcome.seconds and f"{outcome.seconds:,.0f} s",
+    ]
+    result = outcome.error or _shares(outcome.windows, verb)
+    return f"{outcome.name}: {', '.join(map(str, filter(None, facts)))}; {result}"
+
+
+def _shares(windows: Mapping[str, int], verb: str) -> str:
+    ok, total = windows.get("ok", 0), sum(windows.values())
+    rest = ", ".join(f"{count:,} {status}" for status, count in windows.items() if status != "ok")
+    return f"{ok:,} of {total:,} windows {verb} ({ok / total:.0%}){f'; {rest}' if rest else ''}"
+
+
+class Reporter(Observer):
+    def __init__(self, bars: Progress, verb: str) -> None:
+        self.bars, self.verb = bars, verb
+        self.tasks: dict[str, TaskID] = {}
+        self.first: list[Outcome] = []
+        self.kinds: dict[tuple[object, ...], tuple[Outcome, Counter[str], list[float]]] = {}
+        self.failed = 0
+
+    def progress(self, task: str, done: int, total: int) -> None:
+        if task not in self.tasks:
+            self.tasks[task] = self.bars.add_task(task)
+        self.bars.update(self.tasks[task], completed=done, total=total, visible=done < total)
+        if done == total:
+            self.summarise()
+
+    def note(self, message: str) -> None:
+        say(message)
+
+    def finished(self, outcome: Outcome) -> None:
+        if outcome.error:
+            self.failed += 1
+            say(f"Skipped {outcome.name}: {outcome.error}", "red")
+            return
+        self.first += [outcome] * (len(self.first) <= MOST_LINES)
+        kind = (
+            outcome.format,
+            outcome.channel,
+            round(outcome.rate or 0),
+            outcome.polarity,
+            outcome.polarity_guessed,
+        )
+        _, windows, rates = self.kinds.setdefault(kind, (outcome, Counter(), []))
+        windows.update(outcome.windows)
+        rates.append(outcome.rate or 0)
+
+    def summarise(self) -> None:
+        """A line for each input, or, for many, for each way in which they were read."""
+        groups = [
+            replace(
+                one,
+                name=f"{len(rates):,} file{'s' * (len(rates) > 1)}",
+                rate=sum(rates) / len(rates),
+                seconds=None,
+                windows=windows,
+            )
+            for one, windows, rates in self.kinds.values()
+        ]
+        for outcome in groups if len(self.first) > MOST_LINES else self.first:
+            say(describe(outcome, self.verb))
+        self.first, self.kinds = [], {}
+
+
+@contextmanager
+def reporting(verb: str = "kept") -> Iterator[Reporter]:
+    """Show progress on a terminal, and exit with 1 after the block if any input failed."""
+    columns = ("{task.description}", BarColumn(), MofNCompleteColumn(), TimeRemainingColumn())
+    with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as bars:
+        yield (reporter := Reporter(bars, verb))
+    if reporter.failed:
+        say(f"{reporter.failed:,} input{'s' * (reporter.failed > 1)} failed; the rest was done.", "red")
+        raise typer.Exit(1)

@@ -1,0 +1,142 @@
+"""himae demo, screen, embed and info"""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from himae.cli import options as o
+from himae.cli.console import describe, printable, reporting, say
+from himae.errors import InputError, UsageError
+from himae.observer import Outcome
+
+if TYPE_CHECKING:
+    from himae.io.sources import Input
+    from himae.screening import Job
+    from himae.signal.recording import Recording
+
+DEMO_RHYTHMS = ("sinus", "pvc", "sinus", "af", "sinus", "bigeminy")
+
+
+def screen(
+    files: o.Files,
+    output: Annotated[Path, typer.Option("-o", "--output", dir_okay=False, help="A .csv or .parquet file.")],
+    model: o.ModelName = "screen",
+    gate: Annotated[
+        bool, typer.Option(help="Give no score to windows that the quality head finds noisy.")
+    ] = True,
+    rate: o.Rate = None,
+    channel: o.Channel = None,
+    polarity: o.Polarity = None,
+    workers: o.Workers = None,
+    cluster: o.Cluster = None,
+    device: o.Device = "cpu",
+) -> None:
+    """Score every 10 s of each recording for PVC, AF and heart rate.
+
+    Example: `himae screen BVP.csv -o scores.csv`
+    """
+    from himae.model import load
+    from himae.screening import list_inputs, screening_job
+
+    _require_suffix(output, ".csv", ".parquet")
+    inputs = list_inputs(files, rate, channel, polarity)
+    _write(screening_job(load(model, device), gate), inputs, output, workers, cluster, "scored")
+
+
+def embed(
+    files: o.Files,
+    output: Annotated[Path, typer.Option("-o", "--output", dir_okay=False, help="A .parquet or .npz file.")],
+    model: o.ModelName = "base",
+    stage: o.Stage = None,
+    pooling: o.Pooling = None,
+    rate: o.Rate = None,
+    channel: o.Channel = None,
+    polarity: o.Polarity = None,
+    workers: o.Workers = None,
+    cluster: o.Cluster = None,
+    device: o.Device = "cpu",
+) -> None:
+    """Write an embedding for every 10 s of each recording.
+
+    Example: `himae embed recordings/ -o embeddings.parquet`
+    """
+    from himae.model import load
+    from himae.screening import embedding_job, list_inputs
+
+    _require_suffix(output, ".parquet", ".npz")
+    inputs = list_inputs(files, rate, channel, polarity)
+    _write(embedding_job(load(model, device), stage, pooling), inputs, output, workers, cluster, "embedded")
+
+
+def info(files: o.Files, rate: o.Rate = None, channel: o.Channel = None, polarity: o.Polarity = None) -> None:
+    """Show how each file is read, with no model: channel, rate, polarity and usable windows.
+
+    Example: `himae info PPG.csv`
+    """
+    from himae.io.sources import open_source
+    from himae.screening import list_inputs
+    from himae.signal.conditioning import Conditioning
+
+    with reporting() as reporter:
+        for given in list_inputs(files, rate, channel, polarity):
+            try:
+                source = open_source(given, Conditioning())
+                blocks = () if source.rows.is_empty() else source.blocks()
+                typer.echo(
+                    printable(describe(source.outcome(windows.status for _, windows in blocks), "usable"))
+                )
+            except InputError as error:
+                reporter.finished(Outcome(given.name, error=str(error)))
+
+
+def demo(
+    folder: Annotated[Path, typer.Argument(metavar="[DIR]", file_okay=False)] = Path("himae-demo"),
+) -> None:
+    """Simulate six minutes of a watch's signal, screen it, and compare the flags with the truth."""
+    import polars as pl
+
+    from himae.io.output import write_table
+    from himae.signal.simulator import simulate
+
+    simulation = simulate(360, DEMO_RHYTHMS, rate=25, heart_rate=72, motion=0.08, seed=1)
+    recording, scores, truth = (folder / f"simulated-{name}.csv" for name in ("recording", "scores", "truth"))
+    counts = pl.Series(2_000_000 - 1_000 * simulation.recording.samples).round().cast(int)
+    write_table(pl.select(time_s=pl.int_range(len(counts)) / 25, ppg=counts), recording)
+    write_table(simulation.labels(), truth)
+    screen([recording], scores, polarity="down")
+
+    table = (
+        pl.read_csv(scores, glob=False)
+        .join(simulation.labels(), "start_s", suffix="_true")
+        .filter(status="ok")
+    )
+    for head in ("pvc", "af"):
+        present, absent = (table.filter(pl.col(f"{head}_true") == value)[f"{head}_flag"] for value in (1, 0))
+        say(
+            f"Simulated {head.upper()}: flagged {present.sum()} of {len(present)} scored windows with it, "
+            f"and {absent.sum()} of {len(absent)} without."
+        )
+
+
+def _require_suffix(output: Path, *suffixes: str) -> None:
+    if output.suffix.lower() not in suffixes:
+        raise UsageError(f"The name of the output must end in {' or '.join(suffixes)}.")
+
+
+def _write(
+    job: "Job",
+    inputs: "list[Input | Recording]",
+    output: Path,
+    workers: int | None,
+    cluster: str | None,
+    verb: str,
+) -> None:
+    from himae.io.spool import write_tables
+    from himae.screening import tables
+
+    if output.exists() and any(Path(one.name).exists() and output.samefile(one.name) for one in inputs):
+        raise UsageError(f"{output} is one of the inputs: write to another name, outside the input folder.")
+    with reporting(verb) as reporter:
+        write_tables(tables(job, inputs, workers, cluster, reporter), output)
+        say(f"Wrote {output}")

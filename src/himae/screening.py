@@ -1,0 +1,185 @@
+"""Files or recordings in, a table with a row for each window out."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from os import PathLike
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from himae.config import Pooling
+from himae.errors import InputError, UsageError
+from himae.io.sources import Input, open_source
+from himae.model import Model, load
+from himae.observer import QUIET, Observer, Outcome
+from himae.parallel import batches, parallel_map
+from himae.signal.conditioning import Conditioning
+from himae.signal.recording import Polarity, Recording
+from himae.signal.windows import STATUS_NAMES, Status, Windows
+
+One = Recording | str | PathLike[str]
+Inputs = One | Iterable[One]
+
+
+@dataclass(frozen=True)
+class Job:
+    """What to compute for each block of windows: their final status, and columns for those that are OK."""
+
+    conditioning: Conditioning
+    compute: Callable[[Windows], tuple[NDArray[np.uint8], pl.DataFrame]]
+
+
+def screen(
+    inputs: Inputs,
+    model: Model | str | PathLike[str] = "screen",
+    *,
+    rate: float | None = None,
+    channel: str | None = None,
+    polarity: Polarity | None = None,
+    gate: bool = True,
+    workers: int | None = None,
+    cluster: str | None = None,
+    observer: Observer = QUIET,
+) -> pl.DataFrame:
+    """`recording`, `start_s`, `status`, then each head's score and flag, which are null unless it is ok.
+
+    Of several inputs, one that cannot be read is skipped with a warning.
+    """
+    listed = list_inputs(inputs, rate, channel, polarity)
+    return _joined(tables(screening_job(load(model), gate), listed, workers, cluster, observer))
+
+
+def embed(
+    inputs: Inputs,
+    model: Model | str | PathLike[str] = "base",
+    *,
+    stage: int | str | None = None,
+    pooling: str | None = None,
+    rate: float | None = None,
+    channel: str | None = None,
+    polarity: Polarity | None = None,
+    workers: int | None = None,
+    cluster: str | None = None,
+    observer: Observer = QUIET,
+) -> pl.DataFrame:
+    """Like `screen`, with an `embedding` column. Only the hard rules reject: a noisy window is embedded."""
+    listed = list_inputs(inputs, rate, channel, polarity)
+    return _joined(tables(embedding_job(load(model), stage, pooling), listed, workers, cluster, observer))
+
+
+def screening_job(model: Model, gate: bool = True) -> Job:
+    """A model with no quality head of its own borrows the bundled one, if their windows are alike."""
+    model.require_heads()
+    judge = (model if model.config.gate else load("screen", model.device)) if gate else None
+    if judge and judge.config.conditioning != model.config.conditioning:
+        judge = None
+    return Job(model.config.conditioning, partial(_scores, model, judge))
+
+
+def embedding_job(model: Model, stage: int | str | None, pooling: str | None) -> Job:
+    chosen = model.config.pooling.override(stage, pooling)
+    chosen.stages(model.config.architecture)
+    return Job(model.config.conditioning, partial(_embeddings, model, chosen))
+
+
+def list_inputs(
+    inputs: Inputs, rate: float | None = None, channel: str | None = None, polarity: Polarity | None = None
+) -> list[Input | Recording]:
+    listed: list[Input | Recording] = []
+    for one in (
+        [inputs]
+        if isinstance(inputs, Recording | str | PathLike) or not isinstance(inputs, Iterable)
+        else inputs
+    ):
+        if isinstance(one, str | PathLike):
+            listed += Input(Path(one).absolute(), str(one), rate, channel, polarity).expand()
+        elif not isinstance(one, Recording):
+            raise UsageError("Pass paths, or wrap an array as himae.Recording(samples, rate=...).")
+        elif rate or channel or polarity:
+            raise UsageError("A Recording carries its own rate and polarity: set them where it is made.")
+        else:
+            listed.append(one)
+    if not listed:
+        raise UsageError("There are no inputs.")
+    return listed
+
+
+def tables(
+    job: Job,
+    inputs: Sequence[Input | Recording],
+    workers: int | None,
+    cluster: str | None,
+    observer: Observer,
+) -> Iterator[pl.DataFrame]:
+    """A table for each batch of inputs, in order. Raises if no input at all can be used."""
+    sizes = [one.size if isinstance(one, Input) else one.samples.nbytes for one in inputs]
+    done = failed = 0
+    for table, outcomes in parallel_map(partial(_run, job), batches(inputs, sizes), workers, cluster):
+        if len(inputs) == 1 and outcomes[0].error:
+            raise InputError(f"{outcomes[0].name}: {outcomes[0].error}")
+        for outcome in outcomes:
+            observer.finished(outcome)
+            failed += bool(outcome.error)
+        observer.progress("Files", done := done + len(outcomes), len(inputs))
+        if table is not None:
+            yield table
+    if failed == len(inputs):
+        raise InputError(f"None of the {failed:,} inputs could be used.")
+
+
+def _joined(parts: Iterable[pl.DataFrame]) -> pl.DataFrame:
+    return pl.concat(parts, how="diagonal")
+
+
+def _run(job: Job, inputs: Sequence[Input | Recording]) -> tuple[pl.DataFrame | None, list[Outcome]]:
+    parts, outcomes = [], []
+    for given in inputs:
+        try:
+            source = open_source(given, job.conditioning)
+            blocks = [(rows, *job.compute(windows)) for rows, windows in source.blocks()]
+        except InputError as error:
+            outcomes.append(Outcome(given.name, error=str(error)))
+            continue
+        parts += [_table(given.name, *block) for block in blocks]
+        outcomes.append(source.outcome(status for _, status, _ in blocks))
+    return _joined(parts) if parts else None, outcomes
+
+
+def _table(name: str, rows: pl.DataFrame, status: NDArray[np.uint8], results: pl.DataFrame) -> pl.DataFrame:
+    ok = status == Status.OK
+    spread = pl.Series(np.where(ok, ok.cumsum() - 1, np.nan), nan_to_null=True).cast(pl.UInt32)
+    table = rows.select(recording=pl.lit(name), start_s="start_s", status=pl.Series(STATUS_NAMES[status]))
+    people = [rows["person_id"]] if "person_id" in rows.columns else []
+    return table.hstack([*(column.gather(spread) for column in results), *people])
+
+
+def _scores(model: Model, judge: Model | None, windows: Windows) -> tuple[NDArray[np.uint8], pl.DataFrame]:
+    status, signal = windows.status.copy(), windows.signal[windows.ok]
+    scores = (judge or model).score_conditioned(signal)
+    if judge:
+        gate = next(head for head in judge.config.heads if head.name == judge.config.gate)
+        passed = scores[gate.name] >= (gate.threshold or 0)
+        status[np.flatnonzero(windows.ok)[~passed]] = Status.NOISY
+        scores = (
+            {k: v[passed] for k, v in scores.items()}
+            if judge is model
+            else model.score_conditioned(signal[passed])
+        )
+    columns: dict[str, NDArray] = {}
+    for head in model.config.heads:
+        if head.name != model.config.gate:
+            columns |= {name: scores[name] for name in head.outputs}
+            if head.threshold is not None:
+                columns[f"{head.name}_flag"] = (scores[head.name].astype(float) >= head.threshold).astype(
+                    np.int8
+                )
+    return status, pl.DataFrame(columns)
+
+
+def _embeddings(model: Model, pooling: Pooling, windows: Windows) -> tuple[NDArray[np.uint8], pl.DataFrame]:
+    return windows.status, pl.DataFrame(
+        {"embedding": model.embed_conditioned(windows.signal[windows.ok], pooling)}
+    )

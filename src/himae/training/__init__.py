@@ -1,0 +1,1 @@
+"""Pretraining, probes, fine-tuning and studies. Needs the `train` extra."""

@@ -1,0 +1,202 @@
+"""Masked reconstruction on Lightning, for any network with `draw_mask` and `reconstruct`."""
+
+import hashlib
+import logging
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import lightning
+import numpy as np
+import torch
+from lightning.pytorch.callbacks import EarlyStopping
+from lightning.pytorch.plugins.environments import LightningEnvironment
+from numpy.typing import NDArray
+from torch import Tensor
+from torch.utils.data import DataLoader
+
+from himae.errors import HimaeError
+from himae.io.store import Store
+from himae.nn.devices import pick_device
+from himae.observer import Observer
+from himae.training.optimise import adamw_with_schedule, best_precision
+from himae.training.settings import Pretraining
+from himae.training.splits import Split
+
+HELD_OUT_BATCH = 64
+
+
+@dataclass(frozen=True)
+class Plan:
+    """Which windows each step sees. A round of steps ends with validation and a checkpoint.
+
+    The order follows from the seed and the step alone, so processes take disjoint shares of each batch
+    and a resumed run carries on where it stopped.
+    """
+
+    windows: int
+    settings: Pretraining
+
+    @property
+    def batch(self) -> int:
+        return min(self.settings.batch, self.windows)
+
+    @property
+    def rounds(self) -> int:
+        return -(-self._budget // min(self.settings.round_windows or self.windows, self.windows))
+
+    @property
+    def steps_per_round(self) -> int:
+        return -(-self._budget // (self.rounds * self.batch))
+
+    @property
+    def steps(self) -> int:
+        return self.rounds * self.steps_per_round
+
+    def positions(self, step: int, rank: int = 0, processes: int = 1) -> NDArray:
+        epoch, nth = divmod(step, self.windows // self.batch)
+        order = _shuffled(self.windows, self.settings.seed, epoch)
+        return order[nth * self.batch : (nth + 1) * self.batch][rank::processes]
+
+    @property
+    def _budget(self) -> int:
+        return self.settings.windows or self.settings.epochs * self.windows
+
+
+class MaskedTask(lightning.LightningModule):
+    def __init__(self, network: Any, store: Store, split: Split, plan: Plan, observer: Observer) -> None:
+        super().__init__()
+        self.network, self.store, self.split, self.plan, self.observer = network, store, split, plan, observer
+        self.history: list[dict[str, float]] = []
+        self.best: dict[str, Tensor] = {}
+        self.losses: list[Tensor] = []
+
+    def loss(self, indices: NDArray, seed: int) -> Tensor:
+        x = torch.from_numpy(self.store[indices])[:, None].to(self.device)
+        return masked_error(self.network, x, torch.Generator().manual_seed(seed))
+
+    def train_dataloader(self) -> DataLoader:
+        return DataLoader(range(self.plan.steps_per_round), batch_size=None)  # type: ignore[arg-type]
+
+    def training_step(self, nth: int) -> Tensor:
+        step, processes = self.current_epoch * self.plan.steps_per_round + nth, self.trainer.world_size
+        positions = self.plan.positions(step, self.global_rank, processes)
+        seed = (self.plan.settings.seed << 20) + step * processes + self.global_rank
+        loss = self.loss(self.split["train"][positions], seed)
+        self.losses.append(loss.detach())
+        if self.trainer.is_global_zero:
+            self.observer.progress(
+                "Pretraining", (step + 1) * self.plan.batch, self.plan.steps * self.plan.batch
+            )
+        return loss
+
+    def on_train_epoch_end(self) -> None:
+        validation = self.held_out_error("validation")
+        if not np.isfinite(validation):
+            raise HimaeError("The loss is no longer finite. Lower the learning rate.")
+        if all(validation < past["validation"] for past in self.history):
+            self.best = {name: value.cpu().clone() for name, value in self.network.state_dict().items()}
+        seen = (self.current_epoch + 1) * self.plan.steps_per_round * self.plan.batch
+        self.history.append(
+            {"windows": seen, "train": torch.stack(self.losses).mean().item(), "validation": validation}
+        )
+        self.losses.clear()
+        self.log("validation", validation, sync_dist=True)
+
+    @torch.no_grad()
+    def held_out_error(self, part: str) -> float:
+        """The same windows under the same masks every time, so that rounds and runs compare."""
+        indices = self.split[part]
+        chosen = indices[:: -(-len(indices) // self.plan.settings.held_out_windows)]
+        self.network.eval()
+        starts = range(0, len(chosen), HELD_OUT_BATCH)
+        batches = [chosen[start : start + HELD_OUT_BATCH] for start in starts]
+        total = sum(self.loss(batch, seed).item() * len(batch) for seed, batch in enumerate(batches))
+        self.network.train()
+        return total / len(chosen)
+
+    def configure_optimizers(self) -> Any:
+        settings = self.plan.settings
+        optimiser, schedule = adamw_with_schedule(
+            self.network.parameters(), settings.learning_rate, settings.weight_decay, self.plan.steps
+        )
+        return [optimiser], [{"scheduler": schedule, "interval": "step"}]
+
+    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        checkpoint["himae"] = {"history": self.history, "best": self.best}
+
+    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        self.history, self.best = checkpoint["himae"]["history"], checkpoint["himae"]["best"]
+
+
+def masked_error(network: Any, x: Tensor, generator: torch.Generator) -> Tensor:
+    """Mean squared error on the hidden samples alone."""
+    mask = network.draw_mask(x, generator)
+    return ((network.reconstruct(x, mask).float() - x).square() * mask).sum() / mask.expand_as(x).sum()
+
+
+@contextmanager
+def fit_masked(
+    network: torch.nn.Module,
+    store: Store,
+    split: Split,
+    settings: Pretraining,
+    folder: Path,
+    observer: Observer,
+) -> Iterator[MaskedTask]:
+    """Train `network` and leave it with its best weights. Save them inside the block: the checkpoint in
+    `folder`, from which the same call resumes, is removed after it.
+    """
+    task = MaskedTask(network, store, split, Plan(len(split["train"]), settings), observer)
+    first = sum(weight.sum().item() for weight in network.parameters())
+    run = repr((network, first, settings, len(store), store[np.array([0, len(store) - 1])].tobytes()))
+    checkpoint = folder / f"resume-{hashlib.sha256(run.encode()).hexdigest()[:12]}.ckpt"
+    if checkpoint.exists():
+        observer.note(f"Resuming from {checkpoint}.")
+    device = pick_device(settings.device)
+    with _quiet_lightning():
+        saver = lightning.pytorch.callbacks.ModelCheckpoint(
+            folder, checkpoint.stem, enable_version_counter=False, save_on_train_epoch_end=True
+        )
+        trainer = lightning.Trainer(
+            accelerator=device,
+            devices=settings.devices,
+            num_nodes=settings.nodes,
+            plugins=[LightningEnvironment()] if settings.devices * settings.nodes == 1 else None,
+            precision=best_precision(device),
+            max_epochs=task.plan.rounds,
+            callbacks=[
+                EarlyStopping("validation", patience=settings.patience, check_on_train_epoch_end=True),
+                saver,
+            ],
+            use_distributed_sampler=False,
+            logger=False,
+            enable_progress_bar=False,
+            enable_model_summary=False,
+        )
+        trainer.fit(task, ckpt_path=checkpoint if checkpoint.exists() else None, weights_only=True)
+    network.load_state_dict(task.best)
+    yield task
+    if trainer.is_global_zero:
+        checkpoint.unlink(missing_ok=True)
+
+
+@lru_cache(maxsize=1)
+def _shuffled(windows: int, seed: int, epoch: int) -> NDArray:
+    return np.random.default_rng([seed, epoch]).permutation(np.arange(windows, dtype=np.uint32))
+
+
+@contextmanager
+def _quiet_lightning() -> Iterator[None]:
+    """Lightning's banners and tips concern a set-up that the caller does not control."""
+    logging.disable(logging.INFO)
+    try:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", module="lightning")
+            yield
+    finally:
+        logging.disable(logging.NOTSET)

@@ -1,0 +1,120 @@
+import subprocess
+import sys
+
+import numpy as np
+import polars as pl
+import pytest
+from polars.testing import assert_frame_equal
+
+import himae
+
+
+@pytest.fixture(autouse=True)
+def in_scratch(tmp_path, monkeypatch, write_recording):
+    monkeypatch.chdir(tmp_path)
+    write_recording(tmp_path / "a.csv", 40, ["sinus", "af"])
+
+
+def test_screen_writes_the_table_that_python_returns_and_says_what_it_understood(cli):
+    code, said = cli("screen", "a.csv", "-o", "out.csv")
+    assert code == 0
+    assert "channel ppg, 25 Hz, systole up" in said
+    assert "4 of 4 windows scored" in said
+    assert_frame_equal(pl.read_csv("out.csv"), himae.screen("a.csv"), check_dtypes=False)
+
+
+def test_embed_writes_the_same_embeddings_in_both_formats(cli, tmp_path):
+    (tmp_path / "flat.csv").write_text("time_s,ppg\n" + "".join(f"{i / 25},7\n" for i in range(250)))
+    for name in ("out.npz", "out.parquet"):
+        assert cli("embed", "flat.csv", "a.csv", "-o", name, "--stage", 5, "--pooling", "mean")[0] == 0
+    with np.load("out.npz") as arrays:
+        assert arrays["status"].tolist() == ["flat"] + ["ok"] * 4
+        assert arrays["embeddings"].shape == (5, 256)
+        assert np.isnan(arrays["embeddings"][0]).all()
+        np.testing.assert_array_equal(
+            arrays["embeddings"], pl.read_parquet("out.parquet")["embedding"].to_numpy()
+        )
+
+
+def test_a_broken_file_is_named_and_the_rest_is_written(cli, tmp_path):
+    (tmp_path / "broken.csv").write_bytes(b"")
+    code, said = cli("screen", "broken.csv", "missing.csv", "a.csv", "-o", "out.parquet")
+    assert code == 1
+    assert "broken.csv" in said
+    assert "missing.csv" in said
+    assert pl.read_parquet("out.parquet")["recording"].to_list() == ["a.csv"] * 4
+
+
+def test_a_failed_run_leaves_the_old_output(cli, tmp_path):
+    (tmp_path / "out.csv").write_text("old")
+    assert cli("screen", "missing.csv", "-o", "out.csv")[0] == 1
+    assert (tmp_path / "out.csv").read_text() == "old"
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["a.csv", "out.csv"]
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        ("screen", "a.csv"),
+        ("screen", "a.csv", "-o", "out.txt"),
+        ("screen", "a.csv", "-o", "a.csv"),
+        ("screen", "a.csv", "-o", "out.csv", "--model", "base"),
+        ("screen", "a.csv", "-o", "out.csv", "--polarity", "left"),
+        ("embed", "a.csv", "-o", "out.npz", "--stage", "6"),
+        ("embed", "a.csv", "-o", "out.npz", "--pooling", "median"),
+        ("pretrain", "a.csv", "-o", "model", "--epochs", "0"),
+    ],
+)
+def test_wrong_usage_exits_with_2(cli, arguments):
+    assert cli(*arguments)[0] == 2
+
+
+def test_a_file_name_stays_text(cli, tmp_path):
+    for name in ("=cmd().csv", "[red]b[1].csv"):
+        (tmp_path / name).write_bytes((tmp_path / "a.csv").read_bytes())
+    _, said = cli("screen", "=cmd().csv", "[red]b[1].csv", "-o", "out.csv")
+    assert "[red]b[1].csv" in said
+    assert set(pl.read_csv("out.csv")["recording"]) == {"'=cmd().csv", "[red]b[1].csv"}
+
+
+def test_many_files_are_summarised(cli, manifest):
+    code, said = cli("screen", manifest.parent, "-o", "out.csv", "--polarity", "up")
+    assert code == 0
+    assert "24 files: text, channel ppg, 25 Hz, systole up;" in said
+
+
+def test_demo(cli):
+    code, said = cli("demo", "demo")
+    table = pl.read_csv("demo/simulated-scores.csv").join(pl.read_csv("demo/simulated-truth.csv"), "start_s")
+    assert code == 0
+    assert "Simulated AF: flagged" in said
+    assert (table["af_flag"] == table["af_right"]).mean() > 0.85
+
+
+def test_info_and_prepare_need_no_pytorch(manifest):
+    script = "import sys; sys.modules['torch'] = None; from himae.cli import main; main()"
+    said = subprocess.run(
+        [sys.executable, "-c", script, "info", "a.csv"], capture_output=True, text=True, check=True
+    )
+    assert "channel ppg, 25 Hz" in said.stdout
+    subprocess.run([sys.executable, "-c", script, "prepare", manifest, "-o", "store"], check=True)
+
+
+def test_a_missing_extra_names_its_install_command(manifest):
+    script = "import sys; sys.modules['lightning'] = None; from himae.cli import main; main()"
+    said = subprocess.run(
+        [sys.executable, "-c", script, "pretrain", manifest, "-o", "m"], capture_output=True, text=True
+    )
+    assert said.returncode == 1
+    assert 'pip install ".[train]"' in said.stderr
+
+
+def test_from_a_manifest_to_scores_with_ones_own_model(cli, manifest):
+    assert cli("pretrain", manifest, "-o", "mine", "--widths", "4,8", "--epochs", 1)[0] == 0
+    code, said = cli(
+        "train", manifest, "--label", "AF", "--model", "mine", "--regime", "frozen", "-o", "heads"
+    )
+    assert code == 0
+    assert "af: validation AUROC" in said
+    assert cli("screen", "a.csv", "--model", "heads", "-o", "out.csv")[0] == 0
+    assert pl.read_csv("out.csv").columns == ["recording", "start_s", "status", "af", "af_flag"]
