@@ -13,7 +13,7 @@ test: .venv/installed
 	$(BIN)/pytest
 
 # PyTorch is pinned for development only; the package itself accepts a range.
-.venv/installed: pyproject.toml
+.venv/installed: pyproject.toml $(wildcard src/himae/engine/*.py)
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet torch==2.13.0
 	$(BIN)/pip install --quiet --editable ".[dev]"

@@ -15,7 +15,7 @@ from himae.nn.weights import to_arrays
 from himae.training.masked import fit_masked
 from himae.training.splits import pretraining_split
 
-RHYTHM = Training(windows=300_000, checks=3)
+RHYTHM = Training(windows=400_000, checks=4)
 SHARES = Shares(runners=10, replayed=44, wrists=8, clinic=0, spoilt=0.25)
 DECODER = Pretraining(windows=16_000, batch=32, learning_rate=1e-3, held_out_windows=512)
 

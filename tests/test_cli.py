@@ -91,13 +91,15 @@ def test_demo(cli):
     assert (table["af_flag"] == table["af_right"]).mean() > 0.85
 
 
-def test_info_and_prepare_need_no_pytorch(manifest):
+def test_using_a_model_needs_no_pytorch(manifest):
     script = "import sys; sys.modules['torch'] = None; from himae.cli import main; main()"
     said = subprocess.run(
         [sys.executable, "-c", script, "info", "a.csv"], capture_output=True, text=True, check=True
     )
     assert "channel ppg, 25 Hz" in said.stdout
-    subprocess.run([sys.executable, "-c", script, "prepare", manifest, "-o", "store"], check=True)
+    for arguments in (("screen", "a.csv", "-o", "out.csv"), ("prepare", manifest, "-o", "store")):
+        subprocess.run([sys.executable, "-c", script, *arguments], check=True)
+    assert len(pl.read_csv("out.csv")) == 4
 
 
 def test_a_missing_extra_names_its_install_command(manifest):

@@ -4,7 +4,19 @@ from pathlib import Path
 import himae
 
 FLOORS = (
-    *("errors", "observer", "parallel", "signal", "io", "config", "nn", "model", "screening", "sklearn"),
+    *(
+        "errors",
+        "observer",
+        "parallel",
+        "signal",
+        "io",
+        "config",
+        "engine",
+        "nn",
+        "model",
+        "screening",
+        "sklearn",
+    ),
     *("stats", "report", "evaluation", "training", "cli", "__main__", "__init__"),
 )
 

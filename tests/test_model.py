@@ -133,3 +133,10 @@ def test_a_checkpoint_cannot_run_code(tmp_path):
     with pytest.raises(himae.InputError, match="only tensors"):
         himae.load(tmp_path / "model.ckpt")
     assert not (tmp_path / "ran").exists()
+
+
+def test_a_folder_named_like_a_bundled_model_is_used_only_when_asked_for(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    himae.load("base").save("screen")
+    assert not himae.load("screen").config.heads
+    assert "pvc" in himae.screen(himae.simulate(10).recording).columns

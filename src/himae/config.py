@@ -11,6 +11,7 @@ from himae.signal.conditioning import Conditioning
 
 FORMAT_VERSION = 1
 STATISTICS = ("mean", "std", "max")
+VARIANCE_FLOOR = 1e-6  # keeps the gradient of a standard deviation finite on a constant channel
 
 
 @dataclass(frozen=True)
@@ -54,6 +55,8 @@ class Pooling:
 
     def override(self, stage: int | str | None, pooling: str | None) -> "Pooling":
         """This pooling with a user's choices, such as stage `5` and `mean+max`, in place of its own."""
+        if stage is None and not pooling:
+            return self
         chosen: Any = self.stage if stage is None else int(stage) if str(stage).isdecimal() else stage
         return Pooling(chosen, tuple(pooling.split("+")) if pooling else self.statistics)
 

@@ -11,6 +11,7 @@ import safetensors.numpy
 from numpy.typing import ArrayLike, NDArray
 
 from himae.config import Config, Head, Pooling
+from himae.engine import native
 from himae.errors import InputError, UsageError
 from himae.io.output import atomic
 from himae.signal.conditioning import Conditioning
@@ -19,8 +20,10 @@ if TYPE_CHECKING:
     from himae.nn import Encoder, HiMAE, Predictor
 
 BUNDLED = Path(__file__).parent / "weights"
+BASE, SCREEN = BUNDLED / "base", BUNDLED / "screen"
 CONFIG, WEIGHTS = "config.json", "model.safetensors"
 CHECKPOINT_SUFFIXES = (".ckpt", ".pt", ".pth")
+BLOCK = 256  # windows conditioned at a time, which keeps them in cache
 UNFILTERED = Conditioning(band=None)
 
 
@@ -40,9 +43,12 @@ class Model:
         """
         chosen = self.config.pooling.override(stage, pooling)
         raw = self._as_windows(x)
-        whole = np.isfinite(raw).all(axis=1)
-        embeddings = np.full((len(raw), chosen.width(self.config.architecture)), np.nan, np.float32)
-        embeddings[whole] = self.embed_conditioned(self.config.conditioning.apply(raw[whole]), chosen)
+        windows, conditioning = np.empty(raw.shape, np.float32), self.config.conditioning
+        with np.errstate(invalid="ignore", over="ignore"):  # a window that is not finite spoils only itself
+            for start in range(0, len(raw), BLOCK):
+                windows[start : start + BLOCK] = conditioning.apply(raw[start : start + BLOCK])
+        embeddings = self.embed_conditioned(windows, chosen)
+        embeddings[np.isnan(windows[:, 0])] = np.nan
         return embeddings
 
     def score(self, x: ArrayLike) -> dict[str, NDArray[np.float32]]:
@@ -58,12 +64,13 @@ class Model:
     def embed_conditioned(
         self, windows: NDArray[np.float32], pooling: Pooling | None = None
     ) -> NDArray[np.float32]:
+        """By the native engine, or by PyTorch for a GPU or for a shape other than the card's."""
+        pooling = pooling or self.config.pooling
+        if self.device == "cpu" and native.fits(self.config.architecture, windows.shape[1]):
+            return self._native.embed(windows, pooling)
         from himae.nn.heads import PooledEncoder
         from himae.nn.inference import run
 
-        pooling = pooling or self.config.pooling
-        if not len(windows):
-            return np.empty((0, pooling.width(self.config.architecture)), np.float32)
         return run(PooledEncoder(self._encoder, pooling), windows, self.device)
 
     def _read_out(self, embeddings: NDArray[np.float32]) -> dict[str, NDArray[np.float32]]:
@@ -92,23 +99,27 @@ class Model:
             weights.write_bytes(safetensors.numpy.save(self.arrays))
 
     def __reduce__(self) -> tuple[Callable[..., "Model"], tuple[object, ...]]:
-        """A worker that is sent the same model again keeps the module that it has built."""
+        """A worker that is sent the same model again keeps the encoder that it has prepared."""
         return _rebuild, (self.config.to_json(), safetensors.numpy.save(self.arrays), self.device)
+
+    @cached_property
+    def _native(self) -> native.NativeEncoder:
+        return native.NativeEncoder(self.arrays)
 
     @cached_property
     def _encoder(self) -> "Encoder":
         return self.new_encoder()
 
-    def _as_windows(self, x: ArrayLike) -> NDArray[np.float64]:
+    def _as_windows(self, x: Any) -> NDArray:
         conditioning = self.config.conditioning
         try:
-            raw = np.atleast_2d(np.asarray(x, dtype=np.float64))
+            raw = np.atleast_2d(x if getattr(x, "dtype", None) == np.float32 else np.asarray(x, np.float64))
         except (TypeError, ValueError) as error:
             raise InputError(f"Windows must be an array of numbers ({error}).") from error
         if raw.shape[1:] not in ((conditioning.length,), (1, conditioning.length)):
             raise InputError(
-                f"Expected windows of shape (N, {conditioning.length}) at {conditioning.rate:g} Hz, not {raw.shape}. "
-                "For a recording at any rate, use himae.screen or himae.embed."
+                f"Expected windows of shape (N, {conditioning.length}) at {conditioning.rate:g} Hz, "
+                f"not {raw.shape}. For a recording at any rate, use himae.screen or himae.embed."
             )
         return raw.reshape(len(raw), conditioning.length)
 
@@ -116,23 +127,25 @@ class Model:
 def activate(heads: tuple[Head, ...], outputs: NDArray) -> dict[str, NDArray[np.float32]]:
     """A linear layer's (N, outputs) as named scores: logits become probabilities."""
     scores: dict[str, NDArray[np.float32]] = {}
-    bounds = np.cumsum([len(head.outputs) for head in heads])
-    for head, values in zip(heads, np.split(outputs.astype(np.float64), bounds[:-1], axis=1), strict=True):
+    rows = outputs.T.astype(np.float64)
+    for head in heads:
+        values, rows = rows[: len(head.outputs)], rows[len(head.outputs) :]
         if head.kind == "binary":
-            values = (1 + np.tanh(values / 2)) / 2
+            values = 0.5 + 0.5 * np.tanh(values / 2)
         elif head.kind == "multiclass":
-            values = np.exp(values - values.max(axis=1, keepdims=True))
-            values /= values.sum(axis=1, keepdims=True)
-        scores |= zip(head.outputs, np.ascontiguousarray(values.T, np.float32), strict=True)
+            values = np.exp(values - values.max(axis=0))
+            values /= values.sum(axis=0)
+        scores.update(zip(head.outputs, values.astype(np.float32, order="C"), strict=True))
     return scores
 
 
 def load(model: "Model | str | PathLike[str]", device: str = "cpu") -> Model:
-    """A bundled model (`base`, `screen`), a model folder, or a checkpoint of the paper's authors."""
+    """A model folder, else a bundled model (`base`, `screen`), or a checkpoint of the paper's authors."""
     if isinstance(model, Model):
         return model
-    bundled = isinstance(model, str) and model.isalnum() and (BUNDLED / model / CONFIG).exists()
-    folder = BUNDLED / model if bundled else Path(model)
+    folder = (
+        BUNDLED / model if model in ("base", "screen") and not Path(model, CONFIG).exists() else Path(model)
+    )
     if folder.is_file() and folder.suffix in CHECKPOINT_SUFFIXES:
         from himae.nn.weights import read_authors_checkpoint
 

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from himae.config import Pooling
 from himae.errors import InputError, UsageError
 from himae.io.sources import Input, open_source
-from himae.model import Model, load
+from himae.model import BASE, SCREEN, Model, load
 from himae.observer import QUIET, Observer, Outcome
 from himae.parallel import batches, parallel_map
 from himae.signal.conditioning import Conditioning
@@ -34,7 +34,7 @@ class Job:
 
 def screen(
     inputs: Inputs,
-    model: Model | str | PathLike[str] = "screen",
+    model: Model | str | PathLike[str] = SCREEN,
     *,
     rate: float | None = None,
     channel: str | None = None,
@@ -54,7 +54,7 @@ def screen(
 
 def embed(
     inputs: Inputs,
-    model: Model | str | PathLike[str] = "base",
+    model: Model | str | PathLike[str] = BASE,
     *,
     stage: int | str | None = None,
     pooling: str | None = None,
@@ -73,7 +73,7 @@ def embed(
 def screening_job(model: Model, gate: bool = True) -> Job:
     """A model with no quality head of its own borrows the bundled one, if their windows are alike."""
     model.require_heads()
-    judge = (model if model.config.gate else load("screen", model.device)) if gate else None
+    judge = (model if model.config.gate else load(SCREEN, model.device)) if gate else None
     if judge and judge.config.conditioning != model.config.conditioning:
         judge = None
     return Job(model.config.conditioning, partial(_scores, model, judge))
@@ -117,6 +117,7 @@ def tables(
     """A table for each batch of inputs, in order. Raises if no input at all can be used."""
     sizes = [one.size if isinstance(one, Input) else one.samples.nbytes for one in inputs]
     done = failed = 0
+    observer.progress("Files", done, len(inputs))
     for table, outcomes in parallel_map(partial(_run, job), batches(inputs, sizes), workers, cluster):
         if len(inputs) == 1 and outcomes[0].error:
             raise InputError(f"{outcomes[0].name}: {outcomes[0].error}")
@@ -153,6 +154,7 @@ def _table(name: str, rows: pl.DataFrame, status: NDArray[np.uint8], results: pl
     spread = pl.Series(np.where(ok, ok.cumsum() - 1, np.nan), nan_to_null=True).cast(pl.UInt32)
     table = rows.select(recording=pl.lit(name), start_s="start_s", status=pl.Series(STATUS_NAMES[status]))
     people = [rows["person_id"]] if "person_id" in rows.columns else []
+    results = results.rename({"status": "status_score"}, strict=False)  # a cohort's label may have that name
     return table.hstack([*(column.gather(spread) for column in results), *people])
 
 
@@ -173,13 +175,11 @@ def _scores(model: Model, judge: Model | None, windows: Windows) -> tuple[NDArra
         if head.name != model.config.gate:
             columns |= {name: scores[name] for name in head.outputs}
             if head.threshold is not None:
-                columns[f"{head.name}_flag"] = (scores[head.name].astype(float) >= head.threshold).astype(
-                    np.int8
-                )
+                flags = scores[head.name].astype(float) >= head.threshold
+                columns[f"{head.name}_flag"] = flags.astype(np.int8)
     return status, pl.DataFrame(columns)
 
 
 def _embeddings(model: Model, pooling: Pooling, windows: Windows) -> tuple[NDArray[np.uint8], pl.DataFrame]:
-    return windows.status, pl.DataFrame(
-        {"embedding": model.embed_conditioned(windows.signal[windows.ok], pooling)}
-    )
+    embeddings = model.embed_conditioned(windows.signal[windows.ok], pooling)
+    return windows.status, pl.DataFrame({"embedding": embeddings})

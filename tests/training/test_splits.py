@@ -84,6 +84,8 @@ def test_few_shot_draws_keep_the_classes_and_differ(cohort):
         ([0, 1, None], "binary", ("0", "1"), [0, 1, np.nan]),
         (["Yes", "no", "YES"], "binary", ("no", "yes"), [1, 0, 1]),
         (["af", "sinus"], "binary", ("sinus", "af"), [1, 0]),
+        (["Y", "0", "yes", "No"], "binary", ("0", "1"), [1, 0, 1, 0]),
+        ([61, 75, 88], "regression", (), [61, 75, 88]),
         ([2, 0, 5], "multiclass", ("0", "2", "5"), [1, 0, 2]),
         ([5.5, 6.1, 7.0], "regression", (), [5.5, 6.1, 7.0]),
         (list(range(60, 80)), "regression", (), list(range(60, 80))),

@@ -10,7 +10,7 @@ from himae.cli import evaluate, screen, train
 from himae.cli.console import say
 from himae.errors import HimaeError, UsageError
 
-EXTRAS = {"lightning": "train", "sklearn": "train", "distributed": "cluster"}
+EXTRAS = {"lightning": "train", "sklearn": "train", "torch": "train", "distributed": "cluster"}
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode="markdown")
 for command in (

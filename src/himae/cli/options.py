@@ -14,7 +14,10 @@ Files = Annotated[
 Data = Annotated[Path, Argument(help="A manifest, an HDF5 file of windows, or a window store.")]
 Folder = Annotated[Path, Option("-o", "--output", file_okay=False, help="The folder to write to.")]
 ModelName = Annotated[
-    str, Option("--model", help="A bundled model's name, a model folder or the authors' checkpoint.")
+    str | None,
+    Option(
+        "--model", help="A model folder, base, screen, or the authors' checkpoint.", show_default="bundled"
+    ),
 ]
 
 Rate = Annotated[
@@ -43,6 +46,7 @@ Cluster = Annotated[
 Device = Annotated[
     Literal["auto", "cpu", "cuda"], Option(help="Where PyTorch runs.", rich_help_panel=RUNNING)
 ]
+ScoringDevice = Annotated[Literal["cpu", "cuda"], Option(help="cuda needs PyTorch.", rich_help_panel=RUNNING)]
 
 Stage = Annotated[
     str | None, Option(help="The encoder stage to pool: 1 to 5, or all.", show_default="the model's")

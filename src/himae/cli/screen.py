@@ -21,7 +21,7 @@ DEMO_RHYTHMS = ("sinus", "pvc", "sinus", "af", "sinus", "bigeminy")
 def screen(
     files: o.Files,
     output: Annotated[Path, typer.Option("-o", "--output", dir_okay=False, help="A .csv or .parquet file.")],
-    model: o.ModelName = "screen",
+    model: o.ModelName = None,
     gate: Annotated[
         bool, typer.Option(help="Give no score to windows that the quality head finds noisy.")
     ] = True,
@@ -30,24 +30,24 @@ def screen(
     polarity: o.Polarity = None,
     workers: o.Workers = None,
     cluster: o.Cluster = None,
-    device: o.Device = "cpu",
+    device: o.ScoringDevice = "cpu",
 ) -> None:
     """Score every 10 s of each recording for PVC, AF and heart rate.
 
     Example: `himae screen BVP.csv -o scores.csv`
     """
-    from himae.model import load
+    from himae.model import SCREEN, load
     from himae.screening import list_inputs, screening_job
 
     _require_suffix(output, ".csv", ".parquet")
     inputs = list_inputs(files, rate, channel, polarity)
-    _write(screening_job(load(model, device), gate), inputs, output, workers, cluster, "scored")
+    _write(screening_job(load(model or SCREEN, device), gate), inputs, output, workers, cluster, "scored")
 
 
 def embed(
     files: o.Files,
     output: Annotated[Path, typer.Option("-o", "--output", dir_okay=False, help="A .parquet or .npz file.")],
-    model: o.ModelName = "base",
+    model: o.ModelName = None,
     stage: o.Stage = None,
     pooling: o.Pooling = None,
     rate: o.Rate = None,
@@ -55,18 +55,25 @@ def embed(
     polarity: o.Polarity = None,
     workers: o.Workers = None,
     cluster: o.Cluster = None,
-    device: o.Device = "cpu",
+    device: o.ScoringDevice = "cpu",
 ) -> None:
     """Write an embedding for every 10 s of each recording.
 
     Example: `himae embed recordings/ -o embeddings.parquet`
     """
-    from himae.model import load
+    from himae.model import BASE, load
     from himae.screening import embedding_job, list_inputs
 
     _require_suffix(output, ".parquet", ".npz")
     inputs = list_inputs(files, rate, channel, polarity)
-    _write(embedding_job(load(model, device), stage, pooling), inputs, output, workers, cluster, "embedded")
+    _write(
+        embedding_job(load(model or BASE, device), stage, pooling),
+        inputs,
+        output,
+        workers,
+        cluster,
+        "embedded",
+    )
 
 
 def info(files: o.Files, rate: o.Rate = None, channel: o.Channel = None, polarity: o.Polarity = None) -> None:

@@ -96,7 +96,7 @@ def train(
         Literal["frozen", "fine-tuned", "scratch"] | None,
         Option(show_default="frozen or fine-tuned, whichever validates better"),
     ] = None,
-    model: o.ModelName = "base",
+    model: o.ModelName = None,
     split: o.SplitColumn = None,
     specificity: Annotated[
         float | None, Option(help="What thresholds must reach on validation.", show_default="0.95")
@@ -119,13 +119,15 @@ def train(
 
     Example: `himae train manifest.csv --label af -o my-model`
     """
+    from himae.model import BASE
+
     settings = Training.preset(
         preset, epochs=epochs, windows=windows, batch=batch, learning_rate=learning_rate,
         seed=seed, device=device, stage=stage, pooling=pooling, specificity=specificity,
     )  # fmt: skip
     with reporting() as reporter:
         config = himae.train(
-            data, labels, output, regime, settings, model=model, window=window, split_column=split,
+            data, labels, output, regime, settings, model=model or BASE, window=window, split_column=split,
             observer=reporter, rate=rate, channel=channel, polarity=polarity,
         ).config  # fmt: skip
         people = config.provenance["participants"]
@@ -135,6 +137,8 @@ def train(
                 for part, results in config.provenance["results"].items()
                 for metric, value in results.get(head.name, {}).items()
             ]
+            if head.kind == "multiclass":
+                facts.append(f"classes {' '.join(head.classes)}")
             if head.threshold is not None:
                 facts.append(f"flags {head.classes[1]} from {head.threshold:.3g}")
             typer.echo(printable(f"{head.name}: {', '.join(facts)}"))

@@ -19,11 +19,12 @@ SLACK_S = 1e-6
 
 
 def is_measurement(values: pl.Series) -> bool:
-    """Whether a label is a quantity (fractions, or many distinct whole numbers) and not a set of classes."""
+    """Whether a label is a quantity (fractions, many numbers, or large ones) and not a set of classes."""
     if not values.dtype.is_numeric():
         return False
     distinct = values.drop_nulls().unique()
-    return len(distinct) > MOST_CLASSES or (len(distinct) > 2 and bool((distinct % 1 != 0).any()))
+    unlike_codes = (distinct % 1 != 0).any() or (distinct > MOST_CLASSES).all()
+    return len(distinct) > MOST_CLASSES or (len(distinct) > 2 and unlike_codes)
 
 
 def interval_windows(intervals: pl.DataFrame, duration: float, seconds: float, hop: float | None) -> NDArray:

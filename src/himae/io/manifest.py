@@ -82,7 +82,7 @@ def _checked(table: pl.DataFrame) -> pl.DataFrame:
         if len(words):
             raise InputError(f"the {name} column holds {words[0]!r}, which is not a number")
     table = table.with_columns(
-        pl.col("path").str.replace_all("\\", "/", literal=True),
+        pl.col("path").str.replace_all("\\", "/", literal=True).str.strip_prefix("./"),
         pl.col("rate").cast(float),
         pl.col("polarity").cast(pl.String).str.to_lowercase(),
         pl.col("start_s").cast(float).fill_null(0),

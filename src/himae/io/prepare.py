@@ -54,6 +54,7 @@ def prepare(
     write = partial(_write_shard, folder=folder, conditioning=conditioning, hop=hop)
     shards: dict[str, int] = {}
     done, failure = 0, "every window was flat, clipped or in a gap"
+    observer.progress("Cutting windows", done, len(entries))
     for name, outcomes in parallel_map(write, groups, workers, cluster):
         shards[name] = sum(outcome.windows.get("ok", 0) for outcome in outcomes)
         for outcome in outcomes:

@@ -5,10 +5,8 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
-from himae.config import Head, Pooling
+from himae.config import VARIANCE_FLOOR, Head, Pooling
 from himae.nn.autoencoder import Encoder
-
-VARIANCE_FLOOR = 1e-6  # keeps the gradient of the square root finite on a constant channel
 
 
 class PooledEncoder(nn.Module):

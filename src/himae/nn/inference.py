@@ -5,15 +5,30 @@ import torch
 from numpy.typing import NDArray
 from torch import nn
 
+from himae.engine import native
 from himae.nn.devices import pick_device
+from himae.nn.heads import PooledEncoder, Predictor
+from himae.nn.weights import to_arrays
 
 BATCH = {"cpu": 32, "cuda": 1024}  # on a CPU, small enough for the feature maps to stay in cache
 
 
 @torch.no_grad()
 def run(module: nn.Module, windows: NDArray[np.float32], device: str = "cpu") -> NDArray[np.float32]:
-    """The module's outputs for conditioned (N, L) windows."""
+    """The module's outputs for conditioned (N, L) windows, by the native engine where it can."""
     device = pick_device(device)
     module.to(device).eval()
+    embedder = module.embedder if isinstance(module, Predictor) else module
+    if (
+        device == "cpu"
+        and type(embedder) is PooledEncoder
+        and native.fits(embedder.encoder.architecture, windows.shape[1])
+    ):
+        embeddings = native.NativeEncoder(to_arrays(embedder)).embed(windows, embedder.pooling)
+        return (
+            module.linear(torch.from_numpy(embeddings)).numpy()
+            if isinstance(module, Predictor)
+            else embeddings
+        )
     batches = torch.from_numpy(windows)[:, None].split(BATCH[device])
     return np.concatenate([module(batch.to(device)).float().cpu().numpy() for batch in batches])

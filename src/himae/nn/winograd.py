@@ -3,23 +3,16 @@
 It pays on a CPU that trains in fp32, once a layer is wide enough for the transforms to be cheap beside it.
 """
 
-import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-KERNEL, TILE, POINTS = 5, 4, 8
+from himae.signal.winograd import TILE, transforms
+
+KERNEL, POINTS = 5, 8
 LEAST_WIDTH = 64
-
-
-def _powers(count: int) -> np.ndarray:
-    """Evaluates a polynomial of `count` coefficients at seven small points and at infinity."""
-    return np.vstack([np.vander([0, 1, -1, 2, -2, 0.5, -0.5], count, increasing=True), np.eye(count)[-1]])
-
-
-FILTER, INPUT, OUTPUT = (
-    torch.tensor(matrix, dtype=torch.float32, device="cpu")
-    for matrix in (_powers(KERNEL), np.linalg.inv(_powers(POINTS)).T, _powers(TILE).T)
+INPUT, FILTER, OUTPUT = (
+    torch.tensor(matrix, dtype=torch.float32, device="cpu") for matrix in transforms(KERNEL)
 )
 
 

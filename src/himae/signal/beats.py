@@ -27,7 +27,7 @@ def beat_features(windows: NDArray) -> NDArray[np.float32]:
     return np.column_stack([[_rhythm(window) for window in windows], *shape]).astype(np.float32)
 
 
-def _rhythm(window: NDArray) -> list[float]:
+def _rhythm(window: NDArray) -> list:
     peaks, heights = find_upstrokes(window)
     if len(peaks) < 2:
         return [np.nan] * 11

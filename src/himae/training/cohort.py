@@ -1,5 +1,6 @@
 """Labelled windows: which head each label needs, and its targets."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
@@ -14,22 +15,9 @@ from himae.io.labels import is_measurement
 from himae.io.store import Store
 from himae.io.tables import normalise_name
 
-RESERVED = ("recording", "person_id", "start_s", "split", "status")
-NEGATIVE = (
-    "0",
-    "false",
-    "f",
-    "no",
-    "n",
-    "none",
-    "negative",
-    "neg",
-    "absent",
-    "normal",
-    "healthy",
-    "control",
-    "sinus",
-)
+RESERVED = ("recording", "person_id", "start_s", "split")
+NEGATIVE = re.compile(r"0|n|false|neg.*|no|no[ _nt].*|absent|normal|healthy|control|n?sr|sinus.*")
+TRUTH = dict.fromkeys(("0", "no", "n", "false"), "0") | dict.fromkeys(("1", "yes", "y", "true"), "1")
 MOST_TEXT_CLASSES = 100
 
 
@@ -79,12 +67,12 @@ def _encode(values: pl.Series) -> tuple[Head, NDArray]:
         codes = values.rank("dense").cast(float) - 1
     else:
         values = values.cast(pl.String).str.to_lowercase()
+        if values.drop_nulls().is_in(list(TRUTH)).all() and values.drop_nulls().n_unique() > 2:
+            values = values.replace(TRUTH)
         classes = values.drop_nulls().unique().sort().to_list()
         _refuse_mixed(name, classes)
         if len(classes) == 2:
-            classes.sort(
-                key=lambda value: value not in NEGATIVE and not value.startswith(("no ", "non", "not"))
-            )
+            classes.sort(key=lambda value: not NEGATIVE.fullmatch(value))
         codes = values.replace_strict(classes, range(len(classes)), default=None, return_dtype=pl.Float64)
     if len(classes) < 2:
         raise InputError(
@@ -95,10 +83,9 @@ def _encode(values: pl.Series) -> tuple[Head, NDArray]:
 
 def _refuse_mixed(name: str, classes: list[str]) -> None:
     """A stray word among numbers would silently turn a measurement or a 0/1 label into many classes."""
-    words = pl.Series(classes, dtype=pl.String).filter(
-        pl.Series(classes, dtype=pl.String).cast(float, strict=False).is_null()
-    )
-    if 0 < len(words) < len(classes) / 2:
+    values = pl.Series(classes, dtype=pl.String)
+    words = values.filter(values.cast(float, strict=False).is_null())
+    if 0 < len(words) <= len(classes) / 2 and len(classes) > 2:
         raise InputError(f"The label {name} mixes numbers with {words[0]!r}. Leave a missing value empty.")
     if len(classes) > MOST_TEXT_CLASSES:
         raise InputError(

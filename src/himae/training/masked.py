@@ -13,13 +13,15 @@ from typing import Any
 import lightning
 import numpy as np
 import torch
-from lightning.pytorch.callbacks import EarlyStopping
+from lightning.pytorch.callbacks import EarlyStopping, ModelCheckpoint
+from lightning.pytorch.plugins import TorchCheckpointIO
 from lightning.pytorch.plugins.environments import LightningEnvironment
 from numpy.typing import NDArray
 from torch import Tensor
 from torch.utils.data import DataLoader
 
 from himae.errors import HimaeError
+from himae.io.output import atomic
 from himae.io.store import Store
 from himae.nn.devices import pick_device
 from himae.observer import Observer
@@ -152,21 +154,33 @@ def fit_masked(
     `folder`, from which the same call resumes, is removed after it.
     """
     task = MaskedTask(network, store, split, Plan(len(split["train"]), settings), observer)
-    first = sum(weight.sum().item() for weight in network.parameters())
-    run = repr((network, first, settings, len(store), store[np.array([0, len(store) - 1])].tobytes()))
+    first = f"{sum(weight.double().sum().item() for weight in network.parameters()):.6g}"
+    run = repr(
+        (
+            network,
+            getattr(network, "architecture", None),
+            first,
+            settings,
+            store.digest(),
+            len(split["train"]),
+        )
+    )
     checkpoint = folder / f"resume-{hashlib.sha256(run.encode()).hexdigest()[:12]}.ckpt"
     if checkpoint.exists():
         observer.note(f"Resuming from {checkpoint}.")
     device = pick_device(settings.device)
+    alone = (
+        [LightningEnvironment()] if settings.devices * settings.nodes == 1 else []
+    )  # even inside a SLURM job
     with _quiet_lightning():
-        saver = lightning.pytorch.callbacks.ModelCheckpoint(
+        saver = ModelCheckpoint(
             folder, checkpoint.stem, enable_version_counter=False, save_on_train_epoch_end=True
         )
         trainer = lightning.Trainer(
             accelerator=device,
             devices=settings.devices,
             num_nodes=settings.nodes,
-            plugins=[LightningEnvironment()] if settings.devices * settings.nodes == 1 else None,
+            plugins=[_AtomicCheckpoints(), *alone],
             precision=best_precision(device),
             max_epochs=task.plan.rounds,
             callbacks=[
@@ -183,6 +197,14 @@ def fit_masked(
     yield task
     if trainer.is_global_zero:
         checkpoint.unlink(missing_ok=True)
+
+
+class _AtomicCheckpoints(TorchCheckpointIO):
+    """Lightning stages its file in the temporary folder, and a move from there can be cut short."""
+
+    def save_checkpoint(self, checkpoint: dict[str, Any], path: Any, storage_options: Any = None) -> None:
+        with atomic(Path(path)) as scratch:
+            torch.save(checkpoint, scratch)
 
 
 @lru_cache(maxsize=1)

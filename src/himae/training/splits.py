@@ -38,7 +38,7 @@ def pretraining_split(store: Store, seed: int, observer: Observer) -> Split:
 def single_split(cohort: Cohort, seed: int, column: str | None = None) -> Split:
     """The user's split column, else about 70/15/15. Validation is taken from train if absent."""
     name = column_named(cohort.rows, column) if column else "split"
-    if name in cohort.rows.columns:
+    if name in cohort.rows.columns and cohort.rows[name].count():
         given = checked_splits(cohort.rows.select("person_id", split=name))["split"].to_numpy()
         split = {part: cohort.labelled[given[cohort.labelled] == part] for part in PARTS}
     else:

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from himae.config import Config, Head
 from himae.errors import UsageError
 from himae.io.prepare import Data, open_data
-from himae.model import Model, activate, load
+from himae.model import BASE, Model, activate, load
 from himae.nn import Encoder, PooledEncoder, Predictor
 from himae.nn.weights import to_arrays
 from himae.observer import QUIET, Observer
@@ -31,7 +31,7 @@ def train(
     regime: str | None = None,
     settings: Training | None = None,
     *,
-    model: Model | str | PathLike[str] = "base",
+    model: Model | str | PathLike[str] = BASE,
     window: float | None = None,
     split_column: str | None = None,
     observer: Observer = QUIET,

@@ -11,7 +11,7 @@ import torch
 from torch import nn
 
 from himae.errors import UsageError
-from himae.model import Model, load
+from himae.model import BASE, Model, load
 from himae.nn import PooledEncoder
 from himae.nn.comparison import MAE1D, MODELS, load_papagei
 from himae.training.settings import REGIMES, Training
@@ -65,7 +65,7 @@ def _contender(name: str, given: Given, settings: Training) -> Contender:
         given = load_papagei(Path(given))
     if isinstance(module := given, nn.Module):
         return Contender(name, lambda: deepcopy(module), identity=_digest(module))
-    model = load("base" if given == "himae" else given)  # type: ignore[arg-type]
+    model = load(BASE if given == "himae" else given)  # type: ignore[arg-type]
     pooling = model.config.pooling.override(settings.stage, settings.pooling)
 
     def build() -> PooledEncoder:
