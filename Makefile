@@ -12,9 +12,9 @@ test: .venv/installed
 	$(BIN)/mypy
 	$(BIN)/pytest
 
-# PyTorch is pinned for development only; the package itself accepts a range.
+# PyTorch, and the ExecuTorch that accepts it, are pinned for development only.
 .venv/installed: pyproject.toml $(wildcard src/himae/engine/*.py)
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet torch==2.13.0
+	$(BIN)/pip install --quiet torch==2.13.0 "executorch==1.4.*"
 	$(BIN)/pip install --quiet --editable ".[dev]"
 	touch $@

@@ -38,6 +38,10 @@ def ours(path: Path, kind: str) -> int:
 
 
 def theirs(path: Path, kind: str) -> int:
+    return len(scipy_windows(path, kind))
+
+
+def scipy_windows(path: Path, kind: str) -> np.ndarray:
     """Filtering the whole recording at its own rate is SciPy's quickest way; it checks for no clipping."""
     import pandas as pd
     from scipy import signal
@@ -54,7 +58,7 @@ def theirs(path: Path, kind: str) -> int:
     x = signal.resample_poly(x.astype(np.float32), 100, rate)
     windows = x[: len(x) // 1000 * 1000].reshape(-1, 1000)
     low, high = windows.min(axis=1, keepdims=True), windows.max(axis=1, keepdims=True)
-    return len(2 * (windows - low) / (high - low) - 1)
+    return 2 * (windows - low) / (high - low) - 1
 
 
 def fastest(call, repeat: int) -> float:

@@ -8,7 +8,8 @@ import torch
 import himae
 from himae.config import Config, Pooling
 from himae.engine import native
-from himae.engine.native import EVERYTHING, NativeEncoder
+from himae.engine.layout import EVERYTHING
+from himae.engine.native import NativeEncoder
 from himae.engine.targets import ARM, X86
 from himae.nn import HiMAE, PooledEncoder
 from himae.nn.weights import to_arrays

@@ -15,9 +15,10 @@ FLOORS = (
         "nn",
         "model",
         "screening",
+        "stream",
         "sklearn",
     ),
-    *("stats", "report", "evaluation", "training", "cli", "__main__", "__init__"),
+    *("stats", "report", "evaluation", "training", "export", "bench", "cli", "__main__", "__init__"),
 )
 
 

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from himae.screening import embed, screen
     from himae.signal.recording import Recording
     from himae.signal.simulator import simulate
+    from himae.stream import Stream
     from himae.training.pretrain import pretrain
     from himae.training.settings import Pretraining, Training
     from himae.training.studies import study, sweep
@@ -29,14 +30,16 @@ _HOMES = {
     "screening": ("embed", "screen"),
     "signal.recording": ("Recording",),
     "signal.simulator": ("simulate",),
+    "stream": ("Stream",),
     "training.pretrain": ("pretrain",),
     "training.settings": ("Pretraining", "Training"),
     "training.studies": ("study", "sweep"),
     "training.train": ("train",),
 }
 __all__ = [
-    "HimaeError", "InputError", "Model", "Pretraining", "Recording", "Training", "UsageError", "embed",
-    "evaluate", "load", "prepare", "pretrain", "read", "screen", "simulate", "study", "sweep", "train",
+    "HimaeError", "InputError", "Model", "Pretraining", "Recording", "Stream", "Training", "UsageError",
+    "embed", "evaluate", "load", "prepare", "pretrain", "read", "screen", "simulate", "study",
+    "sweep", "train",
 ]  # fmt: skip
 
 

@@ -79,6 +79,13 @@ class Model:
             self.config.heads, embeddings @ self.arrays["linear.weight"].T + self.arrays["linear.bias"]
         )
 
+    def passes_gate(self, scores: dict[str, NDArray[np.float32]]) -> NDArray[np.bool_]:
+        """Which windows the quality head accepts: all of them, if there is none."""
+        gate = next((head for head in self.config.heads if head.name == self.config.gate), None)
+        if gate is None or gate.threshold is None:
+            return np.ones(len(next(iter(scores.values()))), bool)
+        return scores[gate.name] >= gate.threshold
+
     def require_heads(self) -> None:
         if not self.config.heads:
             raise UsageError("This model has no heads: use the model `screen`, or add some with himae train.")

@@ -144,12 +144,14 @@ def _run(job: Job, inputs: Sequence[Input | Recording]) -> tuple[pl.DataFrame | 
         except InputError as error:
             outcomes.append(Outcome(given.name, error=str(error)))
             continue
-        parts += [_table(given.name, *block) for block in blocks]
+        parts += [window_table(given.name, *block) for block in blocks]
         outcomes.append(source.outcome(status for _, status, _ in blocks))
     return _joined(parts) if parts else None, outcomes
 
 
-def _table(name: str, rows: pl.DataFrame, status: NDArray[np.uint8], results: pl.DataFrame) -> pl.DataFrame:
+def window_table(
+    name: str, rows: pl.DataFrame, status: NDArray[np.uint8], results: pl.DataFrame
+) -> pl.DataFrame:
     ok = status == Status.OK
     spread = pl.Series(np.where(ok, ok.cumsum() - 1, np.nan), nan_to_null=True).cast(pl.UInt32)
     table = rows.select(recording=pl.lit(name), start_s="start_s", status=pl.Series(STATUS_NAMES[status]))
@@ -162,8 +164,7 @@ def _scores(model: Model, judge: Model | None, windows: Windows) -> tuple[NDArra
     status, signal = windows.status.copy(), windows.signal[windows.ok]
     scores = (judge or model).score_conditioned(signal)
     if judge:
-        gate = next(head for head in judge.config.heads if head.name == judge.config.gate)
-        passed = scores[gate.name] >= (gate.threshold or 0)
+        passed = judge.passes_gate(scores)
         status[np.flatnonzero(windows.ok)[~passed]] = Status.NOISY
         scores = (
             {k: v[passed] for k, v in scores.items()}

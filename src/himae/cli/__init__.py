@@ -6,16 +6,24 @@ from typing import Annotated
 import typer
 
 import himae
-from himae.cli import evaluate, screen, train
+from himae.cli import deploy, evaluate, screen, train
 from himae.cli.console import say
 from himae.errors import HimaeError, UsageError
 
-EXTRAS = {"lightning": "train", "sklearn": "train", "torch": "train", "distributed": "cluster"}
+EXTRAS = {
+    "lightning": "train",
+    "sklearn": "train",
+    "torch": "train",
+    "distributed": "cluster",
+    "executorch": "executorch",
+}
+EXTRAS |= dict.fromkeys(("halide", "ziglang", "onnx", "onnxruntime", "onnxscript"), "export")
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode="markdown")
 for command in (
     *(screen.demo, screen.screen, screen.embed, screen.info),
     *(train.prepare, train.pretrain, train.train, train.study, train.sweep, evaluate.evaluate),
+    *(deploy.export, deploy.bench),
 ):
     app.command()(command)
 

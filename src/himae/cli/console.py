@@ -101,8 +101,11 @@ class Reporter(Observer):
 def reporting(verb: str = "kept") -> Iterator[Reporter]:
     """Show progress on a terminal, and exit with 1 after the block if any input failed."""
     columns = ("{task.description}", BarColumn(), MofNCompleteColumn(), TimeRemainingColumn())
-    with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as bars:
+    with Progress(
+        *columns, console=console, transient=True, redirect_stdout=False, disable=not console.is_terminal
+    ) as bars:
         yield (reporter := Reporter(bars, verb))
+        reporter.summarise()
     if reporter.failed:
         say(f"{reporter.failed:,} input{'s' * (reporter.failed > 1)} failed; the rest was done.", "red")
         raise typer.Exit(1)

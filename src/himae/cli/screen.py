@@ -1,20 +1,24 @@
 """himae demo, screen, embed and info"""
 
+import sys
+from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from himae.cli import options as o
-from himae.cli.console import describe, printable, reporting, say
+from himae.cli.console import Reporter, describe, printable, reporting, say
 from himae.errors import InputError, UsageError
 from himae.observer import Outcome
 
 if TYPE_CHECKING:
+    import polars as pl
+
     from himae.io.sources import Input
-    from himae.screening import Job
     from himae.signal.recording import Recording
 
+STANDARD = Path("-")
 DEMO_RHYTHMS = ("sinus", "pvc", "sinus", "af", "sinus", "bigeminy")
 
 
@@ -34,14 +38,28 @@ def screen(
 ) -> None:
     """Score every 10 s of each recording for PVC, AF and heart rate.
 
-    Example: `himae screen BVP.csv -o scores.csv`
+    Example: `himae screen BVP.csv -o scores.csv`.
+    With `-` as FILE it follows text on standard input, and with `-o -` it prints rows as they come.
     """
     from himae.model import SCREEN, load
-    from himae.screening import list_inputs, screening_job
+    from himae.screening import list_inputs, screening_job, tables
 
-    _require_suffix(output, ".csv", ".parquet")
-    inputs = list_inputs(files, rate, channel, polarity)
-    _write(screening_job(load(model or SCREEN, device), gate), inputs, output, workers, cluster, "scored")
+    if output != STANDARD:
+        _require_suffix(output, ".csv", ".parquet")
+    job = screening_job(load(model or SCREEN, device), gate)
+    with reporting("scored") as reporter:
+        if files == [STANDARD]:
+            from himae.io.formats.options import Options
+            from himae.stream import stream_text
+
+            _write(
+                stream_text(sys.stdin.buffer, job, Options("-", rate, channel, polarity), reporter),
+                output,
+                reporter,
+            )
+        else:
+            inputs = _apart_from(output, list_inputs(files, rate, channel, polarity))
+            _write(tables(job, inputs, workers, cluster, reporter), output, reporter)
 
 
 def embed(
@@ -62,18 +80,13 @@ def embed(
     Example: `himae embed recordings/ -o embeddings.parquet`
     """
     from himae.model import BASE, load
-    from himae.screening import embedding_job, list_inputs
+    from himae.screening import embedding_job, list_inputs, tables
 
     _require_suffix(output, ".parquet", ".npz")
-    inputs = list_inputs(files, rate, channel, polarity)
-    _write(
-        embedding_job(load(model or BASE, device), stage, pooling),
-        inputs,
-        output,
-        workers,
-        cluster,
-        "embedded",
-    )
+    job = embedding_job(load(model or BASE, device), stage, pooling)
+    inputs = _apart_from(output, list_inputs(files, rate, channel, polarity))
+    with reporting("embedded") as reporter:
+        _write(tables(job, inputs, workers, cluster, reporter), output, reporter)
 
 
 def info(files: o.Files, rate: o.Rate = None, channel: o.Channel = None, polarity: o.Polarity = None) -> None:
@@ -131,19 +144,21 @@ def _require_suffix(output: Path, *suffixes: str) -> None:
         raise UsageError(f"The name of the output must end in {' or '.join(suffixes)}.")
 
 
-def _write(
-    job: "Job",
-    inputs: "list[Input | Recording]",
-    output: Path,
-    workers: int | None,
-    cluster: str | None,
-    verb: str,
-) -> None:
-    from himae.io.spool import write_tables
-    from himae.screening import tables
-
+def _apart_from(output: Path, inputs: "list[Input | Recording]") -> "list[Input | Recording]":
     if output.exists() and any(Path(one.name).exists() and output.samefile(one.name) for one in inputs):
         raise UsageError(f"{output} is one of the inputs: write to another name, outside the input folder.")
-    with reporting(verb) as reporter:
-        write_tables(tables(job, inputs, workers, cluster, reporter), output)
+    return inputs
+
+
+def _write(tables: "Iterable[pl.DataFrame]", output: Path, reporter: Reporter) -> None:
+    from himae.io.output import defuse_formulas
+    from himae.io.spool import write_tables
+
+    if output == STANDARD:
+        for i, table in enumerate(tables):
+            rows = defuse_formulas(table.lazy().drop("person_id", strict=False)).collect()
+            typer.echo(rows.write_csv(include_header=i == 0), nl=False)
+    else:
+        write_tables(tables, output)
+        reporter.summarise()
         say(f"Wrote {output}")

@@ -1,19 +1,20 @@
 """The kernel, in Halide: conditioned windows to the mean, standard deviation and maximum of every stage.
 
-Channels are innermost, so every operation is a vector over channels. It allocates on the stack alone and calls
-no library, so it needs no runtime.
+Channels are innermost, so every operation is a vector over channels. It allocates on the stack alone and
+calls no library, so it needs no runtime.
 """
 
 import math
 from collections.abc import Sequence
 from functools import reduce
 from operator import add
+from typing import NamedTuple
 
 import halide as hl
 import numpy as np
 
 from himae.config import STATISTICS, VARIANCE_FLOOR
-from himae.engine.layout import LENGTH, PANEL, Layer, stages
+from himae.engine.layout import LENGTH, PANEL, WIDTH, Layer, stages
 from himae.engine.targets import InstructionSet
 from himae.signal.winograd import TILE, transforms
 
@@ -24,19 +25,31 @@ c, t, p, n = (hl.Var(name) for name in ("channel", "time", "point", "window"))
 co, ci, to, ti = (hl.Var(name) for name in ("co", "ci", "to", "ti"))
 
 
+class Pipeline(NamedTuple):
+    symbol: str
+    output: hl.Func
+    arguments: list
+
+
 class Kernel:
+    """The parts of a pipeline over windows `n`. `finish` places all that was made under its output."""
+
     def __init__(self, isa: InstructionSet) -> None:
         self.isa, self.stored = isa, list[hl.Func]()
-        self.windows, self.weights = (
-            hl.ImageParam(hl.Float(32), 2, "windows"),
-            hl.ImageParam(hl.Float(32), 1, "weights"),
-        )
+        self.weights = hl.ImageParam(hl.Float(32), 1, "weights")
         self.weights.set_host_alignment(4 * PANEL).dim(0).set_min(0)
-        self.windows.dim(0).set_bounds(0, LENGTH).dim(1).set_min(0).set_stride(LENGTH)
-        self.output = hl.Func("embeddings")
 
+    def finish(self, result: hl.Expr, width: int) -> hl.Func:
+        output = hl.Func("output")
+        output[c, n] = result
+        output.bound(c, 0, width).output_buffer().dim(1).set_min(0).set_stride(width)
+        for stage in self.stored:
+            stage.compute_at(output, n).store_in(STACK)
+        return output
+
+    def encode(self, windows: hl.Func | hl.ImageParam) -> hl.Func:
         x, length, pooled, filled = hl.Func("samples"), LENGTH, [], 0
-        x[c, t, n] = self.windows[t, n]
+        x[c, t, n] = windows[t, n]
         for first, second, shortcut in stages():
             half, width = -(-length // 2), first.outputs
             hidden = self.activated(width, half, [(first, x, length)])
@@ -50,12 +63,8 @@ class Kernel:
         for i, (start, width, statistic) in enumerate(pooled):
             channel = hl.RDom([(0, width)]).x
             joined[start + channel, n] = statistic[channel, n]
-            joined.update(i).vectorize(channel, isa.lanes)
-        self.output[c, n] = joined[c, n]
-        self.output.bound(c, 0, filled).vectorize(c, isa.lanes)
-        self.output.output_buffer().dim(1).set_min(0).set_stride(filled)
-        for stage in self.stored:
-            stage.compute_at(self.output, n).store_in(STACK)
+            joined.update(i).vectorize(channel, self.isa.lanes)
+        return joined
 
     def activated(self, width: int, length: int, terms: Sequence[tuple[Layer, hl.Func, int]]) -> hl.Func:
         """GELU of a sum of convolutions, each given as its layer, its input and that input's length."""
@@ -120,7 +129,7 @@ class Kernel:
         stored.reorder(ci, c, ti, to, p).vectorize(ci).unroll(c).unroll(ti)
         total.compute_at(stored, to).split(c, c, ci, lanes).vectorize(ci).unroll(c).unroll(t)
         total.update().split(c, c, ci, lanes).reorder(ci, c, t, row).vectorize(ci).unroll(c).unroll(t)
-        total.update().unroll(row, 4) if layer.rows % 4 == 0 else total.update().unroll(row)
+        total.update().unroll(row, layer.rows if layer.rows % 4 else 4)
         return total
 
     def pool(self, x: hl.Func, width: int, length: int) -> list[hl.Func]:
@@ -145,6 +154,13 @@ class Kernel:
         return stage
 
 
+def embedding_pipeline(isa: InstructionSet) -> Pipeline:
+    kernel, windows = Kernel(isa), hl.ImageParam(hl.Float(32), 2, "windows")
+    windows.dim(1).set_min(0).set_stride(LENGTH)
+    output = kernel.finish(kernel.encode(windows)[c, n], WIDTH)
+    return Pipeline("himae_embed", output.vectorize(c, isa.lanes), [windows, kernel.weights])
+
+
 def _padded(x: hl.Func, length: int) -> hl.Func:
     padded = hl.Func("padded")
     padded[c, t, n] = hl.select((t >= 0) & (t < length), x[c, hl.clamp(t, 0, length - 1), n], 0)
@@ -165,7 +181,7 @@ def _gelu(x: hl.Expr) -> hl.Expr:
     root = np.array([math.erfc(value / math.sqrt(2)) / 2 for value in grid]) ** (1 / 8)
     a = hl.min(hl.abs(x), hl.f32(GELU_REACH))
     tail = reduce(
-        lambda sum, k: sum * a + k,
+        lambda partial, k: partial * a + k,
         map(hl.f32, np.polyfit(grid, root, GELU_DEGREE, w=(grid + 0.1) * root**7 + 1e-4).tolist()),
     )
     for _ in range(3):

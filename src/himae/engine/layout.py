@@ -2,16 +2,19 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from functools import cache
 from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
 
-from himae.config import Architecture
+from himae.config import STATISTICS, Architecture, Pooling
 from himae.signal.winograd import TILE, transforms
 
 LENGTH = 1000
 WIDTHS = Architecture().widths
+EVERYTHING = Pooling("all", STATISTICS)  # what the kernel gives
+WIDTH = EVERYTHING.width(Architecture())
 PANEL = 16  # output channels whose weights lie together; one cache line
 NORM_EPSILON = 1e-5
 
@@ -51,26 +54,27 @@ class Layer:
         return self.offset + self.outputs * (1 + self.points * self.rows)
 
 
-def stages() -> Iterator[tuple[Layer, ...]]:
+def stages() -> Iterator[tuple[Layer, Layer, Layer]]:
     """Each stage's first convolution, second convolution and shortcut."""
     offset = 0
     for i, (inputs, width) in enumerate(pairwise((1, *WIDTHS))):
-        layers = []
-        for block, *shape in (
-            ("main", 0, inputs, width, 5, 2),
-            ("main", 3, width, width, 5, 1),
-            ("shortcut", 0, inputs, width, 1, 2),
-        ):
-            layers.append(Layer(f"encoder.stages.{i}.{block}", *shape, offset))  # type: ignore[arg-type, call-arg]
-            offset = layers[-1].end
-        yield tuple(layers)
+        first = Layer(f"encoder.stages.{i}.main", 0, inputs, width, 5, 2, offset)
+        second = Layer(first.block, 3, width, width, 5, 1, first.end)
+        shortcut = Layer(f"encoder.stages.{i}.shortcut", 0, inputs, width, 1, 2, second.end)
+        offset = shortcut.end
+        yield first, second, shortcut
+
+
+def aligned(size: int) -> NDArray[np.float32]:
+    """Zeros that begin on a cache line, as the kernel's weights must."""
+    spare = np.zeros(size + PANEL, np.float32)
+    return spare[-spare.ctypes.data // 4 % PANEL :][:size]
 
 
 def pack(arrays: Mapping[str, NDArray]) -> NDArray[np.float32]:
-    """A model folder's encoder tensors as the kernel's weights, aligned to a cache line."""
+    """A model folder's encoder tensors as the kernel's weights."""
     layers = [layer for stage in stages() for layer in stage]
-    spare = np.empty(layers[-1].end + PANEL, np.float32)
-    packed = spare[-spare.ctypes.data // 4 % PANEL :][: layers[-1].end]
+    packed = aligned(layers[-1].end)
     for layer in layers:
         norm = f"{layer.block}.{layer.index + 1}"
         scale = arrays[f"{norm}.weight"] / np.sqrt(arrays[f"{norm}.running_var"] + NORM_EPSILON)
@@ -83,3 +87,16 @@ def pack(arrays: Mapping[str, NDArray]) -> NDArray[np.float32]:
         packed[layer.offset : layer.offset + layer.outputs] = bias
         packed[layer.offset + layer.outputs : layer.end].reshape(panels.shape)[:] = panels
     return packed
+
+
+@cache
+def columns(pooling: Pooling) -> NDArray[np.intp]:
+    """Where a pooling's values lie among those that the kernel gives."""
+    starts = len(STATISTICS) * np.cumsum([0, *WIDTHS])
+    return np.concatenate(
+        [
+            starts[stage] + STATISTICS.index(name) * WIDTHS[stage] + np.arange(WIDTHS[stage])
+            for stage in pooling.stages(Architecture())
+            for name in pooling.statistics
+        ]
+    )

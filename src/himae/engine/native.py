@@ -2,9 +2,9 @@
 
 import ctypes
 import os
+import sys
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -12,13 +12,11 @@ import numpy as np
 from numpy._core._multiarray_umath import __cpu_features__
 from numpy.typing import NDArray
 
-from himae.config import STATISTICS, Architecture, Pooling
-from himae.engine.layout import LENGTH, WIDTHS, pack
+from himae.config import Architecture, Pooling
+from himae.engine.layout import EVERYTHING, LENGTH, WIDTH, columns, pack
 from himae.engine.targets import OURS, InstructionSet
 from himae.errors import UsageError
 
-EVERYTHING = Pooling("all", STATISTICS)
-WIDTH = EVERYTHING.width(Architecture())
 WINDOWS_PER_TASK = 16
 
 
@@ -68,7 +66,7 @@ class NativeEncoder:
         self._weights_buffer = _Buffer.of(self._weights)
 
     def embed(self, windows: NDArray[np.float32], pooling: Pooling) -> NDArray[np.float32]:
-        windows = np.require(windows, np.float32, "CA")
+        windows = np.require(windows, np.float32, ("C", "ALIGNED"))
         if windows.shape[1:] != (LENGTH,):
             raise UsageError(f"The engine takes windows of shape (N, {LENGTH}), not {windows.shape}.")
         pooled = np.empty((len(windows), WIDTH), np.float32)
@@ -85,24 +83,12 @@ class NativeEncoder:
                 list(pool.map(run, starts))
         else:
             list(map(run, starts))
-        return pooled if pooling == EVERYTHING else pooled.take(_columns(pooling), axis=1)
+        return pooled if pooling == EVERYTHING else pooled.take(columns(pooling), axis=1)
 
 
 def _threads() -> int:
     """As many as the numerical libraries use: OMP_NUM_THREADS, or else every core that we may run on."""
-    from loky import cpu_count
-
     asked = os.environ.get("OMP_NUM_THREADS", "")
-    return int(asked) if asked.isdecimal() else cpu_count()
-
-
-@cache
-def _columns(pooling: Pooling) -> NDArray[np.intp]:
-    starts = len(STATISTICS) * np.cumsum([0, *WIDTHS])
-    return np.concatenate(
-        [
-            starts[stage] + STATISTICS.index(name) * WIDTHS[stage] + np.arange(WIDTHS[stage])
-            for stage in pooling.stages(Architecture())
-            for name in pooling.statistics
-        ]
-    )
+    if asked.isdecimal():
+        return int(asked)
+    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1

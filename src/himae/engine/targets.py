@@ -28,4 +28,5 @@ X86 = (
     InstructionSet("baseline", "", (), 4, 2, 4),
 )
 ARM = (InstructionSet("neon", "", (), 4, 4, 4),)
+ARM32 = InstructionSet("neon32", "", (), 4, 2, 4)  # half the registers
 OURS = X86 if platform.machine().lower() in ("x86_64", "amd64") else ARM

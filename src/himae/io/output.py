@@ -32,14 +32,14 @@ def write_table(table: pl.DataFrame | pl.LazyFrame, path: Path) -> None:
     with atomic(path) as scratch:
         match path.suffix.lower():
             case ".csv":
-                _defuse_formulas(table.lazy()).sink_csv(scratch)
+                defuse_formulas(table.lazy()).sink_csv(scratch)
             case ".parquet":
                 table.lazy().sink_parquet(scratch)
             case _:
                 raise UsageError(f"Cannot write a table to {path.name}: end its name in .csv or .parquet.")
 
 
-def _defuse_formulas(table: pl.LazyFrame) -> pl.LazyFrame:
+def defuse_formulas(table: pl.LazyFrame) -> pl.LazyFrame:
     """Put an apostrophe before text that a spreadsheet would run as a formula."""
     starts = "=+-@\t\r"
     cells = pl.col(pl.String).str.replace(f"^([{pl.escape_regex(starts)}])", "'$1")

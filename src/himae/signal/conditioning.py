@@ -38,9 +38,15 @@ class Conditioning:
     def lasting(self, seconds: float | None) -> "Conditioning":
         return self if seconds is None else replace(self, seconds=seconds)
 
+    def gain(self, orders: int) -> NDArray[np.float64]:
+        """The weights of the first terms of a window's cosine series."""
+        step = 1 / (2 * self.seconds)
+        band = self.band or (0, step, self.rate / 2, self.rate / 2)
+        return np.sin(np.pi / 2 * np.interp(np.arange(orders) * step, band, (0, 1, 1, 0))) ** 2
+
     def apply(self, raw: NDArray) -> NDArray[np.float32]:
         """Condition (N, n) windows of any offset, gain and rate to (N, length), each spanning [-1, 1]."""
-        analysis, synthesis = _matrices(self, raw.shape[1])
+        analysis, synthesis = matrices(self, raw.shape[1])
         # The offset goes before the cast: float32 cannot hold a pulse of 1,000 on counts of 2,000,000.
         centred = np.empty(raw.shape, np.float32)
         np.subtract(raw, raw[:, :1], out=centred, dtype=np.float64, casting="same_kind")
@@ -56,15 +62,9 @@ def to_unit_range(windows: NDArray[np.float32]) -> NDArray[np.float32]:
 
 
 @lru_cache(maxsize=16)
-def _matrices(conditioning: Conditioning, n: int) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
-    hertz = np.arange(n) / (2 * conditioning.seconds)
-    band = conditioning.band or (
-        0,
-        1 / (2 * conditioning.seconds),
-        conditioning.rate / 2,
-        conditioning.rate / 2,
-    )
-    gain = np.sin(np.pi / 2 * np.interp(hertz, band, (0, 1, 1, 0))) ** 2
+def matrices(conditioning: Conditioning, n: int) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
+    """The (n, K) and (K, length) matrices of the linear steps."""
+    gain = conditioning.gain(n)
     orders = np.flatnonzero(gain)
 
     def cosines(positions: NDArray) -> NDArray[np.float64]:

@@ -1,0 +1,78 @@
+"""himae export and bench"""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+from rich.console import Console
+from rich.text import Text
+from typer import Option
+
+from himae.cli.console import printable, reporting, say
+
+
+def export(
+    model: Annotated[str, typer.Argument(help="A model folder, screen or base.")],
+    format: Annotated[
+        Literal["watch", "onnx", "executorch", "torchscript"], Option(help="The runtime to write for.")
+    ],
+    output: Annotated[Path, Option("-o", "--output", help="A folder for watch, else a file.")],
+    linux: Annotated[
+        bool, Option("--linux", help="With watch, also build for 32-bit and 64-bit ARM Linux.")
+    ] = False,
+) -> None:
+    """Write a model for a watch or another runtime, and check that it gives the same numbers.
+
+    Example: `himae export screen --format watch -o himae-watch`
+    """
+    from himae.export import export
+
+    largest = export(model, format, output, linux=linux)
+    subject = "Built for this machine, the library" if format == "watch" else "It"
+    say(f"Wrote {output}. {subject} matches the model to {largest:.1g}.")
+
+
+def bench(
+    models: Annotated[
+        list[str] | None,
+        Option(
+            "--model",
+            help="himae, a model folder or a comparison model. Repeat for more.",
+            show_default="all",
+        ),
+    ] = None,
+    log: Annotated[Path | None, Option(help="Summarise this log from a watch instead.")] = None,
+    runs: Annotated[int, Option(min=2, help="Timed passes of each model.")] = 10,
+    output: Annotated[
+        Path | None, Option("-o", "--output", help="Also write a .csv or .parquet file.")
+    ] = None,
+) -> None:
+    """Parameters, weight memory, latency and throughput on this machine, one window at a time.
+
+    Example: `himae bench --model himae --model papagei`
+    """
+    from rich.table import Column, Table
+
+    from himae import bench
+    from himae.io.output import write_table
+
+    with reporting() as reporter:
+        results = bench.summarise_log(log) if log else bench.bench(models or (), runs, reporter)
+    if output:
+        write_table(results, output)
+
+    def interval(row: dict, name: str, scale: float) -> str:
+        mean, low, high = (
+            row[name + end] and f"{scale * row[name + end]:.4g}" for end in ("", "_low", "_high")
+        )
+        return f"{mean} [{low}, {high}]" if row["runs"] > 1 else str(mean)
+
+    headings = ["Model", *([] if log else ["Back end", "Parameters", "MiB"]), "Latency, ms", "Windows/s"]
+    table = Table(*(Column(name, overflow="fold") for name in headings), box=None, pad_edge=False)
+    for row in results.to_dicts():
+        about = (
+            [] if log else [row["back_end"], f"{row['parameters'] / 1e6:.1f}M", f"{row['weights_mib']:.1f}"]
+        )
+        times = interval(row, "latency_s", 1000), interval(row, "throughput_wps", 1)
+        table.add_row(*(Text(printable(str(cell))) for cell in (row["model"], *about, *times)))
+    Console(highlight=False).print(table)
