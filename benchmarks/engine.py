@@ -187,15 +187,14 @@ def main(folder: Path) -> None:
         for name, make in peers(files, batch):
             many[name] = min(many.get(name, np.inf), all_cores_s(make, x, batch))
 
-    print(
-        f"{native.supported()[0].name}, {CORES} cores\n| | One window, one thread | 10,000 windows, all cores |"
-    )
+    print(f"{native.supported()[0].name}, {CORES} cores")
+    print("| | One window, one thread | 10,000 windows, all cores |")
     for name in one:
         print(f"| {name} | {one[name]:,.0f} µs | {many[name]:.2f} s |")
     square = np.ones((1536, 1536), np.float32)
     peak = 1536**3 / CORES / min(timeit.repeat(lambda: square @ square, number=1, repeat=10))
     ours = multiply_adds() / one["himae, without conditioning"] * 1e6
-    print(f"{ours / 1e9:.1f}G multiply-adds a second; a large NumPy product: {peak / 1e9:.1f}G a core")
+    print(f"{ours / 1e9:.1f}G multiply-adds/s; a large NumPy product: {peak / 1e9:.1f}G a core")
 
 
 if __name__ == "__main__":

@@ -4,22 +4,10 @@ from pathlib import Path
 import himae
 
 FLOORS = (
-    *(
-        "errors",
-        "observer",
-        "parallel",
-        "signal",
-        "io",
-        "config",
-        "engine",
-        "nn",
-        "model",
-        "screening",
-        "stream",
-        "sklearn",
-    ),
-    *("stats", "report", "evaluation", "training", "export", "bench", "cli", "__main__", "__init__"),
-)
+    "errors", "observer", "parallel", "signal", "io", "config", "stats", "report", "evaluation", "engine",
+    "nn", "model", "screening", "stream", "sklearn", "training", "export", "bench", "cli",
+    "__main__", "__init__",
+)  # fmt: skip
 
 
 def test_imports_only_point_down():

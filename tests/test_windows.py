@@ -14,7 +14,7 @@ def pulse(rate, seconds=30):
 
 def windows_of(samples, rate):
     recording = himae.Recording(samples, rate)
-    return cut(recording, whole_windows(recording.duration, 10), Conditioning())
+    return cut(recording, whole_windows(recording.reach, 10), Conditioning())
 
 
 def statuses(samples, rate=100):
@@ -98,5 +98,13 @@ def test_polarity_is_read_from_the_pulse(rhythm):
 )
 def test_polarity_of_real_recordings(data, name, systole):
     recording = himae.read(data / "formats" / name)
-    windows = cut(recording, whole_windows(recording.duration, 10), Conditioning())
+    windows = cut(recording, whole_windows(recording.reach, 10), Conditioning())
     assert decide_polarity(windows.signal[windows.ok]) == systole
+
+
+@pytest.mark.parametrize(
+    ("rate", "samples", "windows"),
+    [(100, 2999, 2), (100, 3000, 3), (1000, 9999, 0), (54.75, 1641, 2), (54.75, 1642, 3)],
+)
+def test_only_whole_windows_count(rate, samples, windows):
+    assert statuses(pulse(rate, 31)[:samples], rate) == ["ok"] * windows

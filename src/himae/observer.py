@@ -20,6 +20,18 @@ class Outcome:
     """How many windows got each status."""
     error: str | None = None
 
+    @property
+    def reading(self) -> str:
+        """The format, channel, rate and polarity, in words."""
+        how = " (decided from the waveform; --polarity overrides)" if self.polarity_guessed else ""
+        facts = [
+            self.format,
+            self.channel and f"channel {self.channel}",
+            self.rate and f"{self.rate:.4g} Hz",
+            self.polarity and f"systole {self.polarity}{how}",
+        ]
+        return ", ".join(str(fact) for fact in facts if fact)
+
 
 class Observer:
     """Subclass this to follow a job. As it stands, it warns of inputs that failed and ignores the rest."""

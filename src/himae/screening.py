@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from himae.config import Pooling
+from himae.config import Config, Pooling
 from himae.errors import InputError, UsageError
 from himae.io.sources import Input, open_source
 from himae.model import BASE, SCREEN, Model, load
@@ -28,8 +28,12 @@ Inputs = One | Iterable[One]
 class Job:
     """What to compute for each block of windows: their final status, and columns for those that are OK."""
 
-    conditioning: Conditioning
+    config: Config
     compute: Callable[[Windows], tuple[NDArray[np.uint8], pl.DataFrame]]
+
+    @property
+    def conditioning(self) -> Conditioning:
+        return self.config.conditioning
 
 
 def screen(
@@ -40,16 +44,17 @@ def screen(
     channel: str | None = None,
     polarity: Polarity | None = None,
     gate: bool = True,
+    report: str | PathLike[str] | None = None,
     workers: int | None = None,
     cluster: str | None = None,
     observer: Observer = QUIET,
 ) -> pl.DataFrame:
     """`recording`, `start_s`, `status`, then each head's score and flag, which are null unless it is ok.
 
-    Of several inputs, one that cannot be read is skipped with a warning.
+    Of several inputs, one that cannot be read is skipped with a warning. `report` is an HTML page to write.
     """
     listed = list_inputs(inputs, rate, channel, polarity)
-    return _joined(tables(screening_job(load(model), gate), listed, workers, cluster, observer))
+    return _joined(tables(screening_job(load(model), gate), listed, workers, cluster, observer, report))
 
 
 def embed(
@@ -76,13 +81,13 @@ def screening_job(model: Model, gate: bool = True) -> Job:
     judge = (model if model.config.gate else load(SCREEN, model.device)) if gate else None
     if judge and judge.config.conditioning != model.config.conditioning:
         judge = None
-    return Job(model.config.conditioning, partial(_scores, model, judge))
+    return Job(model.config, partial(_scores, model, judge))
 
 
 def embedding_job(model: Model, stage: int | str | None, pooling: str | None) -> Job:
     chosen = model.config.pooling.override(stage, pooling)
     chosen.stages(model.config.architecture)
-    return Job(model.config.conditioning, partial(_embeddings, model, chosen))
+    return Job(model.config, partial(_embeddings, model, chosen))
 
 
 def list_inputs(
@@ -104,7 +109,7 @@ def list_inputs(
             listed.append(one)
     if not listed:
         raise UsageError("There are no inputs.")
-    return listed
+    return list(dict.fromkeys(listed))
 
 
 def tables(
@@ -113,29 +118,41 @@ def tables(
     workers: int | None,
     cluster: str | None,
     observer: Observer,
+    report: str | PathLike[str] | None = None,
 ) -> Iterator[pl.DataFrame]:
     """A table for each batch of inputs, in order. Raises if no input at all can be used."""
-    sizes = [one.size if isinstance(one, Input) else one.samples.nbytes for one in inputs]
+    groups = batches(inputs, [one.size if isinstance(one, Input) else one.samples.nbytes for one in inputs])
+    if report:
+        from himae.report.recordings import MOST_IN_DETAIL, ScreeningReport
+
+        page = ScreeningReport(job.config, detailed=len(inputs) <= MOST_IN_DETAIL)
     done = failed = 0
     observer.progress("Files", done, len(inputs))
-    for table, outcomes in parallel_map(partial(_run, job), batches(inputs, sizes), workers, cluster):
+    results = parallel_map(partial(_run, job), groups, workers, cluster)
+    for (table, outcomes), group in zip(results, groups, strict=True):
         if len(inputs) == 1 and outcomes[0].error:
             raise InputError(f"{outcomes[0].name}: {outcomes[0].error}")
-        for outcome in outcomes:
+        first = 0
+        for given, outcome in zip(group, outcomes, strict=True):
             observer.finished(outcome)
-            failed += bool(outcome.error)
+            failed, count = failed + bool(outcome.error), sum(outcome.windows.values())
+            if report:
+                page.add(given, outcome, table.slice(first, count))
+            first += count
         observer.progress("Files", done := done + len(outcomes), len(inputs))
-        if table is not None:
+        if len(table):
             yield table
     if failed == len(inputs):
         raise InputError(f"None of the {failed:,} inputs could be used.")
+    if report:
+        page.write(Path(report))
 
 
 def _joined(parts: Iterable[pl.DataFrame]) -> pl.DataFrame:
     return pl.concat(parts, how="diagonal")
 
 
-def _run(job: Job, inputs: Sequence[Input | Recording]) -> tuple[pl.DataFrame | None, list[Outcome]]:
+def _run(job: Job, inputs: Sequence[Input | Recording]) -> tuple[pl.DataFrame, list[Outcome]]:
     parts, outcomes = [], []
     for given in inputs:
         try:
@@ -146,7 +163,7 @@ def _run(job: Job, inputs: Sequence[Input | Recording]) -> tuple[pl.DataFrame | 
             continue
         parts += [window_table(given.name, *block) for block in blocks]
         outcomes.append(source.outcome(status for _, status, _ in blocks))
-    return _joined(parts) if parts else None, outcomes
+    return _joined(parts) if parts else pl.DataFrame(), outcomes
 
 
 def window_table(
@@ -156,7 +173,6 @@ def window_table(
     spread = pl.Series(np.where(ok, ok.cumsum() - 1, np.nan), nan_to_null=True).cast(pl.UInt32)
     table = rows.select(recording=pl.lit(name), start_s="start_s", status=pl.Series(STATUS_NAMES[status]))
     people = [rows["person_id"]] if "person_id" in rows.columns else []
-    results = results.rename({"status": "status_score"}, strict=False)  # a cohort's label may have that name
     return table.hstack([*(column.gather(spread) for column in results), *people])
 
 

@@ -41,7 +41,7 @@ class _Cursor:
     def advance(self, recording: Recording, margin_s: float, final: bool) -> pl.DataFrame:
         conditioning = self.job.conditioning
         starts = whole_windows(
-            recording.duration - self.next_s - (0 if final else margin_s), conditioning.seconds
+            recording.reach - self.next_s - (0 if final else margin_s), conditioning.seconds
         )
         self.polarity = self.polarity or recording.polarity
         if not (self.polarity or final or len(starts) >= VOTERS):
@@ -96,9 +96,8 @@ class Stream:
 
     def _advance(self, final: bool) -> pl.DataFrame:
         held, cursor = np.concatenate(self._packets), self._cursor
-        # A window may only be cut short at the very end, so take back the slack that `whole_windows` allows.
-        exact = (cursor.job.conditioning.seconds * self._rate) % 1 == 0
-        margin_s = 0.002 * cursor.job.conditioning.seconds + (-0.25 if exact else 1) / self._rate
+        # Only at the very end may a window fall short of its samples.
+        margin_s = 0 if (cursor.job.conditioning.seconds * self._rate) % 1 == 0 else 1.5 / self._rate
         rows = cursor.advance(self._recording(held), margin_s, final)
         spent = min(max(int(cursor.next_s * self._rate) - 1, 0), len(held))
         self._packets, self._held, self._dropped = [held[spent:]], len(held) - spent, self._dropped + spent

@@ -27,16 +27,8 @@ def printable(text: str) -> str:
 
 
 def describe(outcome: Outcome, verb: str) -> str:
-    how = " (decided from the waveform; --polarity overrides)" if outcome.polarity_guessed else ""
-    facts = [
-        outcome.format,
-        outcome.channel and f"channel {outcome.channel}",
-        outcome.rate and f"{outcome.rate:.4g} Hz",
-        outcome.polarity and f"systole {outcome.polarity}{how}",
-        outcome.seconds and f"{outcome.seconds:,.0f} s",
-    ]
-    result = outcome.error or _shares(outcome.windows, verb)
-    return f"{outcome.name}: {', '.join(map(str, filter(None, facts)))}; {result}"
+    span = f", {outcome.seconds:,.0f} s" if outcome.seconds else ""
+    return f"{outcome.name}: {outcome.reading}{span}; {outcome.error or _shares(outcome.windows, verb)}"
 
 
 def _shares(windows: Mapping[str, int], verb: str) -> str:

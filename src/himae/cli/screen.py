@@ -25,6 +25,7 @@ DEMO_RHYTHMS = ("sinus", "pvc", "sinus", "af", "sinus", "bigeminy")
 def screen(
     files: o.Files,
     output: Annotated[Path, typer.Option("-o", "--output", dir_okay=False, help="A .csv or .parquet file.")],
+    report: Annotated[Path | None, typer.Option(dir_okay=False, help="Also write this HTML page.")] = None,
     model: o.ModelName = None,
     gate: Annotated[
         bool, typer.Option(help="Give no score to windows that the quality head finds noisy.")
@@ -38,7 +39,7 @@ def screen(
 ) -> None:
     """Score every 10 s of each recording for PVC, AF and heart rate.
 
-    Example: `himae screen BVP.csv -o scores.csv`.
+    Example: `himae screen BVP.csv -o scores.csv --report report.html`.
     With `-` as FILE it follows text on standard input, and with `-o -` it prints rows as they come.
     """
     from himae.model import SCREEN, load
@@ -46,6 +47,10 @@ def screen(
 
     if output != STANDARD:
         _require_suffix(output, ".csv", ".parquet")
+    if report:
+        _require_suffix(report, ".html", ".htm")
+        if files == [STANDARD]:
+            raise UsageError("A report needs files, not standard input.")
     job = screening_job(load(model or SCREEN, device), gate)
     with reporting("scored") as reporter:
         if files == [STANDARD]:
@@ -59,7 +64,9 @@ def screen(
             )
         else:
             inputs = _apart_from(output, list_inputs(files, rate, channel, polarity))
-            _write(tables(job, inputs, workers, cluster, reporter), output, reporter)
+            _write(tables(job, inputs, workers, cluster, reporter, report), output, reporter)
+        if report:
+            say(f"Wrote {report}")
 
 
 def embed(
@@ -124,7 +131,7 @@ def demo(
     counts = pl.Series(2_000_000 - 1_000 * simulation.recording.samples).round().cast(int)
     write_table(pl.select(time_s=pl.int_range(len(counts)) / 25, ppg=counts), recording)
     write_table(simulation.labels(), truth)
-    screen([recording], scores, polarity="down")
+    screen([recording], scores, folder / "report.html", polarity="down")
 
     table = (
         pl.read_csv(scores, glob=False)
@@ -141,7 +148,7 @@ def demo(
 
 def _require_suffix(output: Path, *suffixes: str) -> None:
     if output.suffix.lower() not in suffixes:
-        raise UsageError(f"The name of the output must end in {' or '.join(suffixes)}.")
+        raise UsageError(f"The name {output.name} must end in {' or '.join(suffixes)}.")
 
 
 def _apart_from(output: Path, inputs: "list[Input | Recording]") -> "list[Input | Recording]":

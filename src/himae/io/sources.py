@@ -66,10 +66,13 @@ class Source:
         if self.understood.error:
             raise InputError(self.understood.error)
         for rows in self.rows.iter_slices(BLOCK):
-            windows = self.cut(rows["start_s"].to_numpy())
-            if self.understood.polarity == "down":
-                np.negative(windows.signal, out=windows.signal)
-            yield rows, windows
+            yield rows, self.upright(rows["start_s"].to_numpy())
+
+    def upright(self, start_s: NDArray) -> Windows:
+        windows = self.cut(start_s)
+        if self.understood.polarity == "down":
+            np.negative(windows.signal, out=windows.signal)
+        return windows
 
     def outcome(self, statuses: Iterable[NDArray]) -> Outcome:
         """What was understood, with a count of the blocks' statuses."""
@@ -97,14 +100,14 @@ def open_source(given: Input | Recording, conditioning: Conditioning, hop: float
 
 
 def _from_recording(recording: Recording, name: str, conditioning: Conditioning, hop: float | None) -> Source:
-    start_s = whole_windows(recording.duration, conditioning.seconds, hop)
+    start_s = whole_windows(recording.reach, conditioning.seconds, hop)
     understood = Outcome(
         name,
         recording.source,
         recording.channel,
         recording.rate,
         recording.polarity,
-        seconds=recording.duration,
+        seconds=recording.reach,
     )
     if not len(start_s):
         understood = replace(

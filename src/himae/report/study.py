@@ -1,16 +1,15 @@
 """The study report: one self-contained page, with its figures also as files."""
 
-import base64
 import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 import polars as pl
-from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from himae.io.output import write_text
 from himae.report.cells import NOTHING, Cell, Column
+from himae.report.drawing import page
 from himae.report.study_figures import Styles, model_styles, render
 from himae.report.study_sections import AUROC, MAE, SECTIONS, Section
 
@@ -23,13 +22,8 @@ def write_report(tables: Tables, folder: Path, *, resamples: int, seed: int, win
     styles = model_styles(list(dict.fromkeys(references + _distinct(tables, "model"))))
     figures = _Figures(folder / "figures", styles)
     tasks = [_task(name, tables, figures) for name in _distinct(tables, "task")]
-    environment = Environment(
-        loader=PackageLoader("himae.report"), autoescape=True, undefined=StrictUndefined, trim_blocks=True
-    )
-    page = environment.get_template("study.html").render(
-        tasks=tasks, resamples=resamples, seed=seed, window_s=window_s
-    )
-    write_text(page, folder / "report.html")
+    html = page("study.html", tasks=tasks, resamples=resamples, seed=seed, window_s=window_s)
+    write_text(html, folder / "report.html")
 
 
 class _Figures:
@@ -48,7 +42,7 @@ class _Figures:
                     self._name([values[0], kind, *values[1:]]),
                 )
                 write_text(svg, self.folder / name)
-                yield {"title": title, "file": name, "base64": base64.b64encode(svg.encode()).decode()}
+                yield {"title": title, "file": name, "svg": svg}
 
     def _name(self, parts: list[str]) -> str:
         name = stem = "-".join(word for part in parts for word in re.findall("[a-z0-9]+", part.lower()[:40]))

@@ -1,13 +1,10 @@
 """The charts of a study. Each draws one panel from the rows of one result table."""
 
-import io
 import textwrap
-import warnings
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
-import matplotlib
 import numpy as np
 import polars as pl
 from matplotlib.axes import Axes
@@ -15,30 +12,15 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from himae.report.cells import printable
+from himae.report.drawing import COLOURS, svg
 
 Styles = dict[str, dict[str, Any]]  # each model's colour and marker
 Chart = Callable[[Axes, pl.DataFrame, Styles], None]
 
-COLOURS = ("#0b5cad", "#e08a00", "#00936b", "#c8401b", "#9a5fc0", "#4fb0e0", "#8c5a3c", "#d672a8", "#6b7280")
 MARKERS = "osD^vP<X>*"  # one more than the colours, so that no pairing repeats soon
 METRICS = {"auroc": "AUROC", "mae": "Mean absolute error"}
 WIDTH, HEIGHT, LINE_HEIGHT = 4.2, 3.3, 0.21  # inches
 GUIDE: dict[str, Any] = {"color": "#9ca3af", "linewidth": 0.8, "linestyle": "--", "zorder": 0}
-SETTINGS: Any = {
-    "font.size": 9,
-    "axes.spines.top": False,
-    "axes.spines.right": False,
-    "axes.grid": True,
-    "axes.axisbelow": True,
-    "grid.color": "#eceef1",
-    "lines.markersize": 4.5,
-    "lines.linewidth": 1.3,
-    "legend.frameon": False,
-    "text.parse_math": False,
-    "text.usetex": False,
-    "svg.fonttype": "none",  # the viewer draws the text, so it shows in any script and can be edited
-    "svg.hashsalt": "himae",  # the same figure gives the same bytes
-}
 
 
 def model_styles(models: list[str]) -> Styles:
@@ -54,14 +36,12 @@ def model_styles(models: list[str]) -> Styles:
 
 def render(chart: Chart, rows: pl.DataFrame, styles: Styles, title: str) -> str:
     """Draw a chart as SVG text."""
-    with matplotlib.rc_context(SETTINGS), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing from|Matplotlib currently does not support")
-        figure = Figure((WIDTH, HEIGHT), layout="constrained")
+
+    def draw(figure: Figure) -> None:
         figure.suptitle(textwrap.fill(_short(title, 88), 46), fontsize=10, fontweight="bold")
         chart(figure.add_subplot(), rows, styles)
-        svg = io.StringIO()
-        figure.savefig(svg, format="svg", metadata={"Date": None, "Creator": None})
-    return svg.getvalue()
+
+    return svg((WIDTH, HEIGHT), draw)
 
 
 def forest(axes: Axes, rows: pl.DataFrame, styles: Styles, metric: str) -> None:

@@ -105,6 +105,11 @@ class Recording:
         """Seconds from the first sample to the end of the last, holes included."""
         return round(float(self.clock.times[-1]), 6)
 
+    @property
+    def reach(self) -> float:
+        """Where the last window may end: a rate that is not whole can leave it half a sample short."""
+        return self.duration + 0.5 / self.rate
+
     def locate(self, start_s: ArrayLike, seconds: float) -> tuple[Indices, Indices]:
         """The first sample and the number of samples of each window [start, start + seconds).
 

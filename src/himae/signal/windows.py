@@ -41,9 +41,9 @@ class Windows:
 
 
 def whole_windows(duration: float, seconds: float, hop: float | None = None) -> NDArray:
-    """The start of every window that fits in `duration`, give or take a rounding error in the clock."""
+    """The start of every window that fits in `duration`."""
     hop = hop or seconds
-    return np.arange(max(int((duration - seconds * 0.998) // hop) + 1, 0)) * float(hop)
+    return np.arange(max(int((duration - seconds + 1e-5) // hop) + 1, 0)) * float(hop)
 
 
 def cut(recording: Recording, start_s: NDArray, conditioning: Conditioning) -> Windows:

@@ -57,7 +57,9 @@ def column_named(rows: pl.DataFrame, name: str, hidden: Sequence[str] = ()) -> s
 
 
 def _encode(values: pl.Series) -> tuple[Head, NDArray]:
-    name = values.name
+    name = (
+        "status_label" if values.name == "status" else values.name
+    )  # the screening table has its own status
     if values.dtype.is_numeric():
         values = values.set(~values.cast(float).is_finite().fill_null(True), None)
     if is_measurement(values):

@@ -22,7 +22,7 @@ class Simulation:
 
     def labels(self, seconds: float = 10.0) -> pl.DataFrame:
         """The truth for each window: `start_s`, `pvc`, `pac`, `af` and `heart_rate`."""
-        starts = whole_windows(self.recording.duration, seconds)
+        starts = whole_windows(self.recording.reach, seconds)
         return pl.DataFrame(
             [{"start_s": start, **self.beats.label(start, start + seconds)} for start in starts]
         )
