@@ -69,6 +69,13 @@ def test_wrong_usage_exits_with_2(cli, arguments):
     assert cli(*arguments)[0] == 2
 
 
+@pytest.mark.parametrize(
+    ("command", "output"), [("screen", "out.csv"), ("embed", "out.npz"), ("embed", "out.parquet")]
+)
+def test_a_folder_can_be_run_again_with_the_output_in_it(cli, command, output):
+    assert [cli(command, ".", "-o", output)[0] for _ in range(2)] == [0, 0]
+
+
 def test_a_file_name_stays_text(cli, tmp_path):
     for name in ("=cmd().csv", "[red]b[1].csv"):
         (tmp_path / name).write_bytes((tmp_path / "a.csv").read_bytes())

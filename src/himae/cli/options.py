@@ -9,7 +9,7 @@ from typer import Argument, Option
 READING, RUNNING, LEARNING = "Reading", "Running", "Learning"
 
 Files = Annotated[
-    list[Path], Argument(metavar="FILE...", help="Recordings, folders of them, or HDF5 files of windows.")
+    list[Path], Argument(metavar="FILE", help="Recordings, folders of them, or HDF5 files of windows.")
 ]
 Data = Annotated[Path, Argument(help="A manifest, an HDF5 file of windows, or a window store.")]
 Folder = Annotated[Path, Option("-o", "--output", file_okay=False, help="The folder to write to.")]

@@ -152,9 +152,17 @@ def _require_suffix(output: Path, *suffixes: str) -> None:
 
 
 def _apart_from(output: Path, inputs: "list[Input | Recording]") -> "list[Input | Recording]":
-    if output.exists() and any(Path(one.name).exists() and output.samefile(one.name) for one in inputs):
-        raise UsageError(f"{output} is one of the inputs: write to another name, outside the input folder.")
-    return inputs
+    """Without the table that an earlier run left in an input folder. Any other input must not be overwritten."""
+    from himae.io.spool import is_ours
+
+    others = [
+        one
+        for one in inputs
+        if not (output.exists() and Path(one.name).exists() and output.samefile(one.name))
+    ]
+    if len(others) < len(inputs) and not (others and is_ours(output)):
+        raise UsageError(f"{output} is one of the inputs: write to another name.")
+    return others
 
 
 def _write(tables: "Iterable[pl.DataFrame]", output: Path, reporter: Reporter) -> None:

@@ -63,7 +63,8 @@ def prepare(
         observer.progress("Cutting windows", done := done + len(outcomes), len(entries))
     store = Store(folder, conditioning, {name: count for name, count in shards.items() if count})
     if not len(store):
-        raise InputError(f"{data} gave no usable window ({failure}).")
+        remedy = " For shorter windows, use --window." if "a window needs" in failure else ""
+        raise InputError(f"{data} gave no usable window ({failure}).{remedy}")
     store.save()
     for file in [*folder.glob(f"shard-{'[0-9a-f]' * 16}.*"), *folder.glob(".shard-*.partial.*")]:
         if file.stem not in shards:

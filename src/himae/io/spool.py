@@ -27,6 +27,20 @@ def write_tables(tables: Iterable[pl.DataFrame], path: Path) -> None:
             write_table(whole, path)
 
 
+def is_ours(path: Path) -> bool:
+    """Whether a file is a table of windows that `write_tables` wrote."""
+    try:
+        if path.suffix.lower() == ".npz":
+            with zipfile.ZipFile(path) as archive:
+                names = [name.removesuffix(".npy") for name in archive.namelist()]
+        else:
+            scan = pl.scan_parquet if path.suffix.lower() == ".parquet" else pl.scan_csv
+            names = scan(path, glob=False).collect_schema().names()
+    except (zipfile.BadZipFile, pl.exceptions.PolarsError):
+        return False
+    return names[:3] == ["recording", "start_s", "status"]
+
+
 def _write_npz(whole: pl.LazyFrame, parts: list[Path], path: Path) -> None:
     rows = whole.drop("embedding").with_columns(pl.col(pl.String).fill_null("")).collect()
     width = pl.read_parquet(parts[0], n_rows=1, glob=False)["embedding"].to_numpy().shape[1]

@@ -6,6 +6,7 @@ from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from himae.config import Config, Head
@@ -80,5 +81,7 @@ def _suspects(
 ) -> Sequence[tuple[float, float, str]]:
     """The start, score and picture of the windows that score highest."""
     top = rows.select("start_s", head.name).drop_nulls().top_k(PICTURED, by=head.name).sort("start_s")
-    windows = source.upright(top["start_s"].to_numpy()).signal if len(top) else []
-    return [(*row, waveform(window, seconds)) for row, window in zip(top.rows(), windows, strict=True)]
+    return [
+        (start, score, waveform(source.upright(np.array([start])).signal[0], seconds))
+        for start, score in top.rows()
+    ]
