@@ -5,16 +5,24 @@ Each step leaves a model folder under build/ and is skipped when that exists.
 
 from dataclasses import asdict, replace
 
-from common import BUILD, WEIGHTS, Log, corpus
-from lessons.mixture import Shares
-from lessons.teach import POOLING, teach
+from common import BEATS, BUILD, WEIGHTS, Log, corpus
+from lessons.mixture import HEADS, Mixture, Shares
+from lessons.replay import BeatBank
+from lessons.timing import TimingLoss
+from lessons.wrists import read_wrists
 
 import himae
 from himae import Model, Pretraining, Training
+from himae.config import Pooling
+from himae.nn import PooledEncoder, Predictor
+from himae.nn.inference import run
 from himae.nn.weights import to_arrays
+from himae.training.finetune import fit
 from himae.training.masked import fit_masked
+from himae.training.scoring import merit
 from himae.training.splits import pretraining_split
 
+POOLING = Pooling("all", ("mean", "std", "max"))
 RHYTHM = Training(windows=400_000, checks=4)
 SHARES = Shares(runners=10, replayed=44, wrists=8, clinic=0, spoilt=0.25)
 DECODER = Pretraining(windows=16_000, batch=32, learning_rate=1e-3, held_out_windows=512)
@@ -27,7 +35,20 @@ def masked(_: None) -> Model:
 
 def rhythm(start: Model) -> Model:
     """Teach the encoder rhythm, rate, beat timing and quality on replayed and simulated pulses."""
-    encoder = teach(start.new_encoder(), SHARES, RHYTHM).embedder
+    validation, train = (
+        Mixture(read_wrists(corpus(), part), BeatBank(BEATS, part), SHARES)
+        for part in ("validation", "train")
+    )
+    x, y = validation.sample(50)
+
+    def validate(predictor: Predictor) -> float:
+        return merit(HEADS, run(predictor, x), y)
+
+    embedder = PooledEncoder(start.new_encoder(), POOLING)
+    steps, timing = RHYTHM.windows // RHYTHM.batch, TimingLoss(embedder.encoder)
+    encoder = fit(
+        embedder, HEADS, train.sample(20)[1], train.batches(), steps, validate, RHYTHM, Log(), timing
+    ).embedder
     provenance = {
         "recipe": "recipes/base.py",
         "masked": start.config.provenance,

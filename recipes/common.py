@@ -6,8 +6,6 @@ import time
 from pathlib import Path
 
 import h5py
-import numpy as np
-import polars as pl
 
 from himae.io.output import atomic
 from himae.io.prepare import prepare
@@ -20,7 +18,8 @@ BUILD = ROOT / "build"
 WEIGHTS = ROOT / "src" / "himae" / "weights"
 BEATS = DATA / "beats" / "vitaldb.parquet"
 
-# Chosen by label counts alone, so that no one patient holds half of a part's PVC windows.
+# The split of the studies that are too slow for folds. It was chosen by label counts alone, so that no one
+# patient holds half of a part's PVC windows.
 HELD_OUT = {
     "validation": ("p01", "p03", "p09", "p25", "p30", "p35"),
     "test": ("p08", "p10", "p16", "p21", "p24", "p31", "p34"),
@@ -57,11 +56,5 @@ def arrhythmia() -> Store:
         ):
             file.move("labels", "pvc")
             file["split"] = [parts.get(person, "train") for person in file["patient_ids"].asstr()]
-    return prepare(copy, BUILD / "arrhythmia", polarity="up")
-
-
-def clinic(part: str) -> tuple[np.ndarray, pl.DataFrame]:
-    """The arrhythmia cohort's windows and rows for the patients of `train`, `validation` or `test`."""
-    store = arrhythmia()
-    rows = store.rows().with_row_index().filter(split=part)
-    return store[rows["index"].to_numpy()], rows
+    folder = BUILD / "arrhythmia"
+    return Store.open(folder) if (folder / "store.json").exists() else prepare(copy, folder, polarity="up")

@@ -4,24 +4,23 @@ import sys
 
 import numpy as np
 import polars as pl
-from common import BEATS, BUILD, DATA, clinic, corpus
+from common import BEATS, BUILD, DATA, corpus
 from lessons.replay import BeatBank, spliced, through_windkessel
 from lessons.wrists import read_wrists
 
 import himae
 from himae.stats.bootstrap import Bootstrap, interval
-from himae.stats.calibration import calibration_slope
 from himae.stats.ranking import Ranking
 from himae.stats.thresholds import threshold_at_specificity
 
 MODEL = himae.load("screen")
 THRESHOLDS = {head.name: head.threshold for head in MODEL.config.heads if head.threshold}
+FLAGS = {f"{name}_flag": pl.col(f"{name}_score") >= threshold for name, threshold in THRESHOLDS.items()}
 
 
 def scored(windows: np.ndarray, rows: pl.DataFrame) -> pl.DataFrame:
-    scores = MODEL.score_conditioned(windows)
-    flags = {f"{name}_flag": scores[name] >= threshold for name, threshold in THRESHOLDS.items()}
-    return rows.with_columns(**{f"{name}_score": values for name, values in scores.items()}, **flags)
+    scores = {f"{name}_score": values for name, values in MODEL.score_conditioned(windows).items()}
+    return rows.with_columns(**scores).with_columns(**FLAGS)
 
 
 def show(title: str, rows: pl.DataFrame, statistic) -> None:
@@ -37,21 +36,20 @@ def show(title: str, rows: pl.DataFrame, statistic) -> None:
     print(f"| {title} | {replicates[0]:.3f} {bounds} | {people.max() + 1} | {len(rows):,} |")
 
 
-def patients(part: str) -> None:
-    x, rows = clinic(part)
-    table, validation = scored(x, rows), scored(*clinic("validation"))
-    at_25_hz = scored(MODEL.config.conditioning.apply(x[:, ::4]), rows)
+def patients() -> None:
+    """Each patient is scored by the fold's model that never saw them."""
+    table = pl.read_parquet(BUILD / "screen-out-of-fold.parquet").with_columns(**FLAGS)
     for name in ("pvc", "af"):
-        truth, score = table[name].to_numpy(), table[f"{name}_score"].to_numpy().astype(float)
-        for title, scores in (("", score), (" from 25 Hz", at_25_hz[f"{name}_score"].to_numpy())):
+        truth, score, fold = (table[column].to_numpy() for column in (name, f"{name}_score", "fold"))
+        for title, scores in (("", score), (" from 25 Hz", table[f"{name}_25"].to_numpy())):
             show(f"{name} AUROC{title}", table, lambda b, y=truth, s=scores: Ranking(y, s).areas(b)[0])
-        show(f"{name} calibration slope", table, lambda b, y=truth, s=score: calibration_slope(y, s, b))
-        ill, rest = table.filter(pl.col(name) == 1), table.filter(pl.col(name) == 0)
-        cut = threshold_at_specificity(
-            validation[name].to_numpy(), validation[f"{name}_score"].to_numpy(), 0.95
+        cuts = np.array(
+            [threshold_at_specificity(truth[fold != i], score[fold != i], 0.95) for i in np.unique(fold)]
         )
-        show(f"{name} sensitivity at validation's 95% specificity", ill, pl.col(f"{name}_score") >= cut)
-        show(f"{name} specificity there", rest, pl.col(f"{name}_score") < cut)
+        marked = table.with_columns(above=score >= cuts[fold])
+        ill, rest = marked.filter(pl.col(name) == 1), marked.filter(pl.col(name) == 0)
+        show(f"{name} sensitivity at the other folds' 95% specificity", ill, pl.col("above"))
+        show(f"{name} specificity there", rest, ~pl.col("above"))
         show(f"{name} windows that pass the gate", ill, pl.col("quality_flag"))
         show(f"{name} windows scored and flagged", ill, pl.col("quality_flag") & pl.col(f"{name}_flag"))
         for title, others in (
@@ -107,7 +105,7 @@ def treadmill() -> None:
 if __name__ == "__main__":
     part = sys.argv[1] if sys.argv[1:] else "test"
     print("| Figure | Value | People | Windows |")
-    patients(part)
+    patients()
     wrists(part)
     if part == "test":  # this cohort is for evaluation only
         treadmill()

@@ -118,7 +118,7 @@ def test_a_killed_run_is_no_store_and_resumes(manifest, store, tmp_path, monkeyp
     resumed = himae.prepare(manifest, tmp_path, workers=1)
     assert len(read) == 14
     assert resumed.rows().equals(store.rows())
-    assert resumed.digest() == store.digest()
+    np.testing.assert_array_equal(resumed[np.arange(96)], store[np.arange(96)])
 
 
 def test_a_store_with_a_short_shard_is_refused(prepared):

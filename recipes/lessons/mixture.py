@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import islice
 
 import numpy as np
 import polars as pl
@@ -102,6 +103,10 @@ class Mixture:
                 if size > HIDDEN_ABOVE:
                     y[i, RATE] = y[i, len(HEADS) :] = np.nan
             yield x, y
+
+    def sample(self, batches: int) -> Batch:
+        x, y = zip(*islice(self.batches(), batches), strict=True)
+        return np.vstack(x), np.vstack(y)
 
     def _replayed(self) -> Batch:
         """Runners first. Waves are slow to make, so each is used twice, far apart."""

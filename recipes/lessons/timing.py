@@ -27,14 +27,10 @@ def timing_targets(beats: Beats) -> np.ndarray:
 
 
 class TimingLoss(nn.Module):
-    def __init__(self, encoder: Encoder, weight: float) -> None:
+    def __init__(self, encoder: Encoder) -> None:
         super().__init__()
-        self.linear, self.weight, self.seen = (
-            nn.Conv1d(encoder.architecture.widths[-1], CHANNELS, 1),
-            weight,
-            [],
-        )
-        seen = self.seen  # copies of the encoder share a plain function, and so do not copy this module
+        self.linear = nn.Conv1d(encoder.architecture.widths[-1], CHANNELS, 1)
+        seen = self.seen = []  # copies of the encoder share a plain function, and so do not copy this module
 
         def remember(module: nn.Module, inputs: object, maps: list[Tensor]) -> None:
             seen[:] = maps[-1:]
@@ -46,4 +42,4 @@ class TimingLoss(nn.Module):
         known = truth[:, 0, 0].isfinite()
         guess, truth = self.linear(self.seen[0][known].float()), truth[known]
         kinds = F.binary_cross_entropy_with_logits(guess[:, :2] - 3, truth[:, :2])
-        return self.weight * (4 * kinds + 2 * F.smooth_l1_loss(guess[:, 2:], truth[:, 2:], beta=0.1))
+        return 4 * kinds + 2 * F.smooth_l1_loss(guess[:, 2:], truth[:, 2:], beta=0.1)

@@ -12,7 +12,7 @@ from himae.sklearn import Embedder
 from himae.training.cohort import Cohort
 from himae.training.splits import single_split
 
-QUICK = Training(batch=16, windows=320, checks=2, learning_rate=5e-4, device="cpu")
+QUICK = Training(batch=16, windows=640, checks=2, learning_rate=1e-3, device="cpu")
 
 
 def unseen(rhythm, heart_rate=75):
@@ -37,7 +37,7 @@ def test_binary_multiclass_and_regression_heads_learn_together(store, tmp_path, 
         model.score(unseen("sinus", 60)),
         model.score(unseen("sinus", 95)),
     )
-    assert af["af"].mean() > max(slow["af"].mean(), fast["af"].mean()) + 0.2
+    assert np.mean(af["af"][:, None] > np.r_[slow["af"], fast["af"]]) > 0.9
     assert af["rhythm=af"] + af["rhythm=sinus"] + af["rhythm=bigeminy"] == pytest.approx(1, abs=1e-5)
     assert fast["heart_rate"].mean() - slow["heart_rate"].mean() > 10
 

@@ -152,7 +152,7 @@ def _require_suffix(output: Path, *suffixes: str) -> None:
 
 
 def _apart_from(output: Path, inputs: "list[Input | Recording]") -> "list[Input | Recording]":
-    """Without the table that an earlier run left in an input folder. Any other input must not be overwritten."""
+    """Without the table that an earlier run left among the inputs. No other input may be overwritten."""
     from himae.io.spool import is_ours
 
     others = [

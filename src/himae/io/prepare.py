@@ -13,6 +13,7 @@ from typing import BinaryIO
 
 import polars as pl
 
+from himae import __version__
 from himae.errors import InputError, UsageError
 from himae.io.labels import EVENTS
 from himae.io.manifest import Entry, read_entries
@@ -135,7 +136,7 @@ def _append(
 
 
 def _fingerprint(entries: Sequence[Entry], conditioning: Conditioning, hop: float | None) -> str:
-    digest = hashlib.sha256(repr((conditioning, hop)).encode())
+    digest = hashlib.sha256(repr((__version__, conditioning, hop)).encode())
     for entry in entries:
         rows = [] if entry.intervals is None else entry.intervals.to_dicts()
         cells = {str(cell) for row in rows for name, cell in row.items() if name.endswith(EVENTS)}

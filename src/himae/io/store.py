@@ -78,9 +78,8 @@ class Store:
         return pl.read_parquet(self.folder / f"{name}.parquet", columns=columns, glob=False)
 
     def digest(self) -> str:
-        """Tells stores apart by their size and a sample of their windows, wherever they lie."""
-        sample = self[np.linspace(0, len(self) - 1, 256).astype(int)]
-        return hashlib.sha256(str(len(self)).encode() + sample.tobytes()).hexdigest()[:16]
+        """Changes whenever an input does, since each shard is named after its inputs."""
+        return hashlib.sha256(repr(self.shards).encode()).hexdigest()[:16]
 
     @cached_property
     def _bounds(self) -> NDArray[np.int64]:

@@ -10,7 +10,7 @@ from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.preprocessing import StandardScaler
 
 from himae.config import Head
-from himae.training.scoring import head_loss
+from himae.training.scoring import head_loss, merit
 
 PENALTIES = (1e5, 1e4, 1e3, 1e2, 1e1, 1e0, 1e-1)
 ABSENT_CLASS_LOGIT = -30.0
@@ -39,10 +39,13 @@ def fit_probe(
 def _best_penalty(
     head: Head, train: tuple[NDArray, NDArray], validation: tuple[NDArray, NDArray]
 ) -> tuple[NDArray, NDArray]:
-    """Relax the penalty until the validation loss has failed to fall twice."""
+    """Relax the penalty until validation has failed to improve twice.
+
+    The loss only breaks ties: by itself it prefers penalties so strong that the ranking suffers.
+    """
     classifier = LogisticRegression(warm_start=True, max_iter=200, tol=1e-3)
     x = train[0].astype(np.float32)
-    tried: list[tuple[float, NDArray, NDArray]] = []
+    tried: list[tuple[tuple[float, float], NDArray, NDArray]] = []
     for penalty in PENALTIES:
         if head.kind == "regression":
             ridge = Ridge(penalty).fit(*train)
@@ -50,8 +53,11 @@ def _best_penalty(
         else:
             with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
                 weight, bias = _logits(head, classifier.set_params(C=1 / penalty).fit(x, train[1]))
-        tried.append((head_loss(head, validation[0] @ weight.T + bias, validation[1]), weight, bias))
-        best = int(np.argmin([loss for loss, *_ in tried]))
+        outputs, truth = validation[0] @ weight.T + bias, validation[1]
+        tried.append(
+            ((merit([head], outputs, truth[:, None]), -head_loss(head, outputs, truth)), weight, bias)
+        )
+        best = max(range(len(tried)), key=lambda i: tried[i][0])
         if best < len(tried) - 2:
             break
     return tried[best][1:]

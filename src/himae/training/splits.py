@@ -85,8 +85,8 @@ def _completed(cohort: Cohort, split: Split, seed: int) -> Split:
 
 
 def _held_out(cohort: Cohort, indices: NDArray, share: float, seed: int) -> NDArray:
-    """About `share` of the windows, from small parts, so that no one participant makes up most of a class."""
-    parts = _stratified(cohort, indices, round(2 / share), seed)
+    """About `share` of the windows, as whole participants."""
+    parts = _stratified(cohort, indices, round(1 / share), seed)
     sizes = np.cumsum([len(part) for part in parts[:-1]])
     return np.sort(np.concatenate(parts[: 1 + np.argmin(np.abs(sizes - share * len(indices)))]))
 
@@ -104,11 +104,8 @@ def _stratified(cohort: Cohort, indices: NDArray, parts: int, seed: int) -> list
     for i in np.argsort(-shares.max(axis=1) * rng.uniform(0.5, 1, len(people))):
         part_of[i] = np.argmin(filled @ shares[i])
         filled[part_of[i]] += shares[i]
-    # First come the parts whose scarcest class rests on the most people.
-    backing = [
-        (filled[part] ** 2 / ((shares[part_of == part] ** 2).sum(axis=0) + 1e-12)) for part in range(parts)
-    ]
-    order = sorted(range(parts), key=lambda part: np.sort(backing[part]).tolist(), reverse=True)
+    # In random order, since the first are held out, except that parts which lack a class come last.
+    order = sorted(rng.permutation(parts), key=lambda part: np.sum(filled[part] == 0))
     return [indices[part_of[person] == part] for part in order]
 
 
