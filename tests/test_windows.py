@@ -61,6 +61,7 @@ def test_hum_above_the_band_is_removed():
         (lambda x: x[300:330].fill(9.9e37), "gap"),
         (lambda x: x[::3].fill(np.nan), "gap"),
         (lambda x: x.fill(7), "flat"),
+        (lambda x: np.copyto(x, 1000 + 1e-10 * x), "flat"),
         (lambda x: x[200:450].fill(0), "flat"),
         (lambda x: x.clip(max=0.4, out=x), "clipped"),
         (lambda x: x.clip(min=-0.4, out=x), "clipped"),

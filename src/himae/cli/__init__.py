@@ -53,5 +53,7 @@ def main(arguments: list[str] | None = None) -> None:
     except ModuleNotFoundError as error:
         if (extra := EXTRAS.get(str(error.name).partition(".")[0])) is None:
             raise
+        if error.name == "torch" and (arguments or sys.argv[1:])[:1] == ["export"]:
+            extra = "export"
         say(f'Error: this needs the {extra} extra. In a clone of himae, run: pip install ".[{extra}]"', "red")
         sys.exit(1)

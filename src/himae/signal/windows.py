@@ -14,6 +14,7 @@ LARGEST_SAMPLE = 1e30  # beyond this lie loggers' markers for "no value", such a
 BRIDGED_SAMPLES, BRIDGED_SECONDS = 3, 0.05  # a hole up to the longer of the two is interpolated
 BRIDGED_SHARE = 0.1
 FLAT_SECONDS = 1.5
+ROUNDING = 1e-12  # a window that varies by less than this share of its level is flat
 CLIPPED_SHARE = 0.15
 SAMPLES_PER_PASS = 1 << 18  # keeps the raw windows in the processor's cache
 
@@ -64,7 +65,9 @@ def cut(recording: Recording, start_s: NDArray, conditioning: Conditioning) -> W
 def _repair_and_judge(raw: NDArray[np.float64], rate: float) -> NDArray[np.uint8]:
     """Bridge small holes in place and give each window's status. Only suspects get a close look."""
     status = np.zeros(len(raw), np.uint8)
-    whole = (raw.min(axis=1) > -LARGEST_SAMPLE) & (raw.max(axis=1) < LARGEST_SAMPLE)
+    low, high = raw.min(axis=1), raw.max(axis=1)
+    whole = (low > -LARGEST_SAMPLE) & (high < LARGEST_SAMPLE)
+    status[whole & (high <= low + ROUNDING * np.abs(low))] = Status.FLAT
     for i in np.flatnonzero(~whole):
         if not _bridge(raw[i], rate):
             status[i] = Status.GAP
