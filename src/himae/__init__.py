@@ -16,7 +16,8 @@ if TYPE_CHECKING:
     from himae.stream import Stream
     from himae.training.pretrain import pretrain
     from himae.training.settings import Pretraining, Training
-    from himae.training.studies import study, sweep
+    from himae.training.studies.study import study
+    from himae.training.studies.sweep import sweep
     from himae.training.train import train
 
 __version__ = "0.1.0"
@@ -33,7 +34,8 @@ _HOMES = {
     "stream": ("Stream",),
     "training.pretrain": ("pretrain",),
     "training.settings": ("Pretraining", "Training"),
-    "training.studies": ("study", "sweep"),
+    "training.studies.study": ("study",),
+    "training.studies.sweep": ("sweep",),
     "training.train": ("train",),
 }
 __all__ = [
