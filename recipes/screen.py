@@ -30,8 +30,8 @@ from himae.training.splits import k_folds
 
 FOLDS = 5
 SETTINGS = Training(windows=25_000, learning_rate=1.5e-3, checks=1)  # longer runs learn the patients by heart
-TUNING = Shares(runners=2, replayed=10, wrists=6, clinic=44, spoilt=0.1)
-PROBING = Shares(runners=6, replayed=24, wrists=18, clinic=14, spoilt=0.25)
+TUNING = Shares(runners=2, replayed=7, wrists=5, clinic=42, spoilt=0.1, breathing=2, ringing=4)
+PROBING = Shares(runners=5, replayed=17, wrists=17, clinic=12, spoilt=0.25, breathing=4, ringing=7)
 MIXTURE_WEIGHT = 0.25  # of a made-up or healthy window beside a patient's, for the PVC and AF heads
 # Among the cohort's other windows, most of which hold another arrhythmia. At 0.95, AF would flag nearly 2% of
 # the validation participants' healthy wrists.

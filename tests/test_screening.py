@@ -30,6 +30,13 @@ def test_a_real_wrist_file_gives_thirty_rows(data):
     assert himae.screen(data / "formats/empatica-e4/BVP.csv", gate=False)["pvc"].is_between(0, 1).sum() == 30
 
 
+@pytest.mark.parametrize(("name", "heart_rate"), [("heartpy-timer.csv", 63), ("polar-sensor-logger.txt", 52)])
+def test_a_ringing_sensor_and_deep_breathing_are_not_taken_for_arrhythmia(data, name, heart_rate):
+    scored = himae.screen(data / "formats" / name).filter(status="ok")
+    assert scored["pvc_flag"].sum() + scored["af_flag"].sum() == 0
+    assert scored["heart_rate"].median() == pytest.approx(heart_rate, abs=6)
+
+
 def test_a_real_watch_is_mostly_scored_and_not_flagged(data):
     scored = himae.screen(data / "formats/galaxy-watch5.csv").filter(status="ok")
     assert len(scored) >= 15

@@ -14,7 +14,16 @@ from himae.signal.simulator import Beats, make_beats
 from himae.training.augment import augment
 from himae.training.finetune import Batch
 
-from .replay import RHYTHMS, BeatBank, draw_beats, simulated, spliced, through_windkessel
+from .replay import (
+    RHYTHMS,
+    BeatBank,
+    deep_breathing,
+    draw_beats,
+    ringing,
+    simulated,
+    spliced,
+    through_windkessel,
+)
 from .spoil import pulseless, spoil
 from .timing import UNKNOWN, timing_targets
 from .wrists import Wrists
@@ -42,6 +51,8 @@ class Shares:
     wrists: int
     clinic: int
     spoilt: float
+    breathing: int = 0
+    ringing: int = 0
 
 
 def target(rhythm: str | None, heart_rate: float = np.nan, quality: float = 1) -> np.ndarray:
@@ -114,10 +125,16 @@ class Mixture:
             x, y = self.recent.popleft()
         else:
             rates = self.rng.uniform(70, 190, self.shares.runners)
-            rhythms = self.rng.choice(list(RHYTHMS), self.shares.replayed, p=list(RHYTHMS.values()))
+            rhythms = self.rng.choice(
+                list(RHYTHMS), self.shares.replayed + self.shares.ringing, p=list(RHYTHMS.values())
+            )
             beats = [make_beats(["sinus"], 10, rate, 0.5, self.rng) for rate in rates]
+            beats += [deep_breathing(self.rng) for _ in range(self.shares.breathing)]
             beats += [draw_beats(rhythm, self.bank, self.rng) for rhythm in rhythms]
-            x = CONDITIONING.apply(np.array([self._replay(one) for one in beats]))
+            waves = np.array([self._replay(one) for one in beats])
+            for wave in waves[len(waves) - self.shares.ringing :]:
+                wave[:] = ringing(wave, self.rng)
+            x = CONDITIONING.apply(waves)
             y = np.array([[*target_of(one)[: len(HEADS)], *timing_targets(one)] for one in beats])
             self.recent.append((x, y))
         return augment(x, CONDITIONING, self.rng, stretch=False), y

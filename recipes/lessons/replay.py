@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
-from scipy.signal import butter, lfilter
+from scipy.signal import bilinear, butter, lfilter
 
 from himae.signal.simulator import Beats, Person, make_beats, render
 from himae.signal.simulator.pulse import INFLOW_S, coloured_noise
@@ -76,6 +76,26 @@ def draw_beats(rhythm: str, bank: BeatBank, rng: np.random.Generator) -> Beats:
     return make_beats(
         [rhythm], 10, np.exp(rng.uniform(np.log(low), np.log(high))), rng.uniform(0.15, 0.35), rng
     )
+
+
+def deep_breathing(rng: np.random.Generator) -> Beats:
+    """A fit heart at rest: slow, and swinging widely but smoothly with each breath."""
+    period, hertz, swing = 60 / rng.uniform(42, 80), rng.uniform(0.08, 0.26), rng.uniform(0.06, 0.2)
+    times, phase = [-LEAD_S - rng.uniform(0, 2)], rng.uniform(0, 2 * np.pi)
+    while times[-1] < 11:
+        phase += rng.normal(0, 0.25)
+        times.append(
+            times[-1]
+            + period * (1 + swing * np.sin(2 * np.pi * hertz * times[-1] + phase) + rng.normal(0, 0.02))
+        )
+    return Beats(np.array(times), np.full(len(times), "N"))
+
+
+def ringing(wave: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Through the narrow band-pass of a hobby sensor, which follows each pulse with a dip and an echo."""
+    omega = 2 * np.pi * rng.uniform(1.5, 3.5)
+    wave = lfilter(*bilinear([1, 0, 0], [1, omega / rng.uniform(0.5, 1.3), omega**2], fs=100), wave - wave[0])
+    return lfilter(*butter(2, rng.uniform(3, 7), fs=100), wave)
 
 
 def simulated(beats: Beats, rng: np.random.Generator) -> np.ndarray:
