@@ -1,6 +1,11 @@
-"""Pretraining speed against the paper's recipe in plain PyTorch: 1-D layers, fp32, batch 1,024."""
+"""Pretraining speed against the paper's recipe in plain PyTorch: 1-D layers, fp32, batch 1,024.
 
+python benchmarks/pretraining.py [cpu|cuda]
+"""
+
+import sys
 import time
+from contextlib import suppress
 from itertools import pairwise
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -17,6 +22,8 @@ from himae.observer import Observer
 from himae.training.optimise import best_precision
 
 WIDTHS = (1, 16, 32, 64, 128, 256)
+DEVICE = sys.argv[1] if sys.argv[1:] else "cpu"
+TIMED = {"cpu": 3072, "cuda": 204_800}[DEVICE]  # windows, after a third as many to warm up
 
 
 def convolutions(inputs: int, width: int, stride: int) -> nn.Module:
@@ -47,39 +54,51 @@ class Plain(nn.Module):
         return self.up[-1](x).tanh()
 
 
+def now() -> float:
+    if DEVICE == "cuda":
+        torch.cuda.synchronize()
+    return time.perf_counter()
+
+
 def plain(store: Store) -> float:
     """Given our batched masks and its data in memory, both to its advantage."""
-    network, x = Plain(), torch.from_numpy(store[torch.arange(1024).numpy()])[:, None]
+    network, x = Plain().to(DEVICE), torch.from_numpy(store[torch.arange(1024).numpy()])[:, None].to(DEVICE)
     assert sum(weight.numel() for weight in network.parameters()) == 1_245_953
-    optimiser, times = torch.optim.AdamW(network.parameters()), []
-    for _ in range(4):
-        times.append(time.perf_counter())
-        mask = draw_mask(1024, 1000, 5, 0.8)
+    optimiser = torch.optim.AdamW(network.parameters())
+    for step in range(-TIMED // 3072, TIMED // 1024):
+        if step == 0:
+            start = now()
+        with x.device:
+            mask = draw_mask(1024, 1000, 5, 0.8)
         optimiser.zero_grad()
         (network(x.masked_fill(mask, 0)) - x)[mask].square().mean().backward()
         optimiser.step()
-    return 3 * 1024 / (time.perf_counter() - times[1])
+    return TIMED / (now() - start)
 
 
 def ours(store: Store, folder: Path) -> float:
+    """The default settings of a long run, which is stopped once it has been timed."""
+
     class Clock(Observer):
         def progress(self, task: str, done: int, total: int) -> None:
-            ticks.append((done, time.perf_counter()))
+            if done >= TIMED / 3 + TIMED * len(ticks):
+                ticks.append((done, now()))
+            if len(ticks) == 2:
+                raise TimeoutError
 
     ticks: list[tuple[int, float]] = []
-    himae.pretrain(
-        store, folder, himae.Pretraining(windows=4096, held_out_windows=64, device="cpu"), observer=Clock()
-    )
-    (first, start), (last, end) = ticks[15], ticks[-1]
+    with suppress(TimeoutError):
+        himae.pretrain(store, folder, himae.Pretraining(windows=30_000_000, device=DEVICE), observer=Clock())
+    (first, start), (last, end) = ticks
     return (last - first) / (end - start)
 
 
 if __name__ == "__main__":
     with TemporaryDirectory() as scratch:
-        make_store(f"{scratch}/store", "20000")
+        make_store(f"{scratch}/store", "400000" if DEVICE == "cuda" else "20000")
         windows = Store.open(Path(scratch, "store"))
         theirs, mine = plain(windows), ours(windows, Path(scratch, "model"))
+    hardware = torch.cuda.get_device_name() if DEVICE == "cuda" else f"{torch.get_num_threads()} threads"
     print(
-        f"{torch.get_num_threads()} threads, {best_precision('cpu')}: "
-        f"plain {theirs:.0f} windows/s, himae {mine:.0f}, {mine / theirs:.1f}x"
+        f"{hardware}, {best_precision(DEVICE)}: plain {theirs:.0f} windows/s, himae {mine:.0f}, {mine / theirs:.1f}x"
     )

@@ -72,7 +72,8 @@ def test_the_loss_counts_hidden_samples_only():
         def reconstruct(self, x, mask):
             return torch.where(mask, x + 0.5, x + 100)
 
-    assert masked_error(Cheat(SMALL), torch.rand(4, 1, 1000), torch.Generator()) == pytest.approx(0.25)
+    network, x = Cheat(SMALL), torch.rand(4, 1, 1000)
+    assert masked_error(network, x, network.draw_mask(x)) == pytest.approx(0.25)
 
 
 def test_the_rate_rises_for_a_tenth_and_then_follows_a_cosine():

@@ -100,16 +100,20 @@ class HiMAE(nn.Module):
         """The stages' feature maps for windows (B, C, L)."""
         return self.encoder(x)
 
-    def forward(self, x: Tensor) -> Tensor:
-        *skips, y = map(_as_image, self.encode(x))
+    def decode(self, maps: list[Tensor], length: int) -> Tensor:
+        *skips, y = map(_as_image, maps)
         for stage, skip in zip(self.decoder, reversed(skips), strict=True):
             y = stage(y, skip)
-        return self.output.upsample(y, x.shape[-1]).squeeze(2).tanh()
+        return self.output.upsample(y, length).squeeze(2).tanh()
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.decode(self.encode(x), x.shape[-1])
 
     def draw_mask(self, x: Tensor, generator: torch.Generator | None = None) -> Tensor:
         """(B, 1, L), true where a sample is hidden."""
         patch, ratio = self.architecture.patch, self.architecture.mask_ratio
-        return draw_mask(len(x), x.shape[-1], patch, ratio, generator).to(x.device)
+        with generator.device if generator else x.device:
+            return draw_mask(len(x), x.shape[-1], patch, ratio, generator).to(x.device)
 
     def reconstruct(self, x: Tensor, mask: Tensor) -> Tensor:
         return self(x.masked_fill(mask, 0))

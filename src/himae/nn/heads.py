@@ -19,7 +19,7 @@ class PooledEncoder(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         maps = self.encoder(x)
-        return torch.cat([_pool(maps[i], self.pooling.statistics) for i in self.stages], dim=1)
+        return torch.cat([pool(maps[i], self.pooling.statistics) for i in self.stages], dim=1)
 
 
 class Predictor(nn.Module):
@@ -34,7 +34,8 @@ class Predictor(nn.Module):
         return self.linear(self.embedder(x))
 
 
-def _pool(features: Tensor, statistics: Sequence[str]) -> Tensor:
+def pool(features: Tensor, statistics: Sequence[str]) -> Tensor:
+    """(B, C, L) to each statistic over time, (B, statistics * C)."""
     steps = features.float().transpose(1, 2)
     pooled = {"mean": steps.mean(dim=1)}
     if "std" in statistics:

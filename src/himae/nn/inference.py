@@ -31,4 +31,5 @@ def run(module: nn.Module, windows: NDArray[np.float32], device: str = "cpu") ->
             else embeddings
         )
     batches = torch.from_numpy(windows)[:, None].split(BATCH[device])
-    return np.concatenate([module(batch.to(device)).float().cpu().numpy() for batch in batches])
+    with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):  # TF32 keeps only three digits
+        return np.concatenate([module(batch.to(device)).float().cpu().numpy() for batch in batches])

@@ -10,7 +10,7 @@ from torch.nn import functional as F
 from himae.signal.winograd import TILE, transforms
 
 KERNEL, POINTS = 5, 8
-LEAST_WIDTH = 64
+LEAST_WIDTH = 32
 INPUT, FILTER, OUTPUT = (
     torch.tensor(matrix, dtype=torch.float32, device="cpu") for matrix in transforms(KERNEL)
 )

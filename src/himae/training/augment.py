@@ -1,50 +1,63 @@
-"""Changes to conditioned windows that another sensor, wrist or breath could have made."""
+"""Changes to windows (N, L) that another sensor, wrist or breath could have made.
 
-import numpy as np
-from numpy.typing import NDArray
+Random tensors are made on the default device, so call the single steps inside `with x.device`.
+"""
 
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from himae.nn.conditioning import condition
 from himae.signal.conditioning import Conditioning
 
-KNOTS_HZ = (0, 0.5, 1, 2, 4, 8, 12)
+OCTAVES = 6  # of a random response, from 0.25 Hz up
 
 
-def augment(
-    windows: NDArray[np.float32], conditioning: Conditioning, rng: np.random.Generator, stretch: bool = True
-) -> NDArray[np.float32]:
+def augment(x: Tensor, conditioning: Conditioning, stretch: bool = True) -> Tensor:
     """`stretch` slows some hearts a little, so it must be off where a label could be a rate."""
-    count, length = windows.shape
+    with x.device:
+        x = recoloured(stretched(x) if stretch else x, conditioning.seconds)
+        return condition(distorted(x, conditioning.seconds), conditioning)
 
-    def sometimes(largest: float) -> NDArray:
-        return rng.uniform(0, largest, (count, 1)) * (rng.random((count, 1)) < 0.5)
 
-    def drift(knots_per_second: float) -> NDArray:
-        knots = rng.normal(size=(count, round(knots_per_second * conditioning.seconds) + 2))
-        return _interpolate(knots, np.linspace(0, knots.shape[1] - 1, length))
+def stretched(x: Tensor) -> Tensor:
+    lost = sometimes(len(x), 0.15)
+    return sampled(x, lost * torch.rand_like(lost) + torch.linspace(0, 1, x.shape[1]) * (1 - lost))
 
-    if stretch:
-        lost = sometimes(0.15) * (length - 1)
-        windows = _interpolate(
-            windows, lost * rng.random((count, 1)) + np.linspace(0, 1, length) * (length - 1 - lost)
-        )
 
-    # A smooth random gain and phase over frequency: the vendor's filter, and the tissue's.
-    mirrored = np.fft.rfft(np.hstack([windows, windows[:, ::-1]]))
-    hertz = np.arange(0, KNOTS_HZ[-1], 1 / (2 * conditioning.seconds))
-    response = sometimes(0.35) * rng.normal(size=(count, 2 * len(KNOTS_HZ))).view(complex)
-    mirrored[:, : len(hertz)] *= np.exp(
-        _interpolate(response, np.interp(hertz, KNOTS_HZ, range(len(KNOTS_HZ))))
+def recoloured(x: Tensor, seconds: float) -> Tensor:
+    """A smooth random gain and phase over frequency: the vendor's filter, and the tissue's."""
+    count, length = x.shape
+    octave = torch.log2(1 + 4 * torch.fft.rfftfreq(2 * length, seconds / length)) / OCTAVES
+    gain, phase = sampled(torch.randn(2 * count, OCTAVES + 1), octave).chunk(2)
+    strength = sometimes(count, 0.35)
+    response = torch.polar((strength * gain).exp(), strength * phase)
+    return torch.fft.irfft(torch.fft.rfft(torch.hstack([x, x.flip(1)])) * response)[:, :length]
+
+
+def distorted(x: Tensor, seconds: float) -> Tensor:
+    """A curved response, a drifting gain and baseline, and hiss, for windows that span about [-1, 1]."""
+    count = len(x)
+    x = x + sometimes(count, 0.25) * torch.randn(count, 1).sign() * x * x
+    x = x * (sometimes(count, 0.2) * drift(x, 0.4 * seconds)).exp()
+    return (
+        x + sometimes(count, 0.3) * drift(x, 0.8 * seconds) + sometimes(count, 0.05) * drift(x, 20 * seconds)
     )
-    x = np.fft.irfft(mirrored)[:, :length]
-
-    x += sometimes(0.25) * rng.choice((-1, 1), (count, 1)) * x * x
-    x *= np.exp(sometimes(0.2) * drift(0.4))
-    x += sometimes(0.3) * drift(0.8) + sometimes(0.05) * drift(20)
-    return conditioning.apply(x)
 
 
-def _interpolate(values: NDArray, positions: NDArray) -> NDArray:
-    """Each row of `values` at its own row of `positions`, or at positions that all rows share."""
-    left = np.minimum(positions.astype(int), values.shape[1] - 2)
-    flat = left + np.arange(len(values))[:, None] * values.shape[1]
-    before, after = values.take(flat), values.take(flat + 1)
-    return before + (after - before) * (positions - left)
+def sometimes(count: int, largest: float, share: float = 0.5) -> Tensor:
+    """A column of values up to `largest` in a share of its rows, and 0 in the others."""
+    return largest * torch.rand(count, 1) * (torch.rand(count, 1) < share)
+
+
+def drift(like: Tensor, knots: float) -> Tensor:
+    """Straight lines between standard normal knots."""
+    values = torch.randn(len(like), 1, round(knots) + 2)
+    return F.interpolate(values, like.shape[1], mode="linear", align_corners=True)[:, 0]
+
+
+def sampled(values: Tensor, positions: Tensor) -> Tensor:
+    """Each row at its own or at shared positions, which run from 0 at its first value to 1 at its last."""
+    steps = positions.clamp(0, 1).expand(len(values), -1) * (values.shape[1] - 1)
+    left = steps.long().clamp(max=values.shape[1] - 2)
+    return torch.lerp(values.gather(1, left), values[:, 1:].gather(1, left), steps - left)

@@ -1,8 +1,8 @@
 """Training an encoder together with its heads."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from copy import deepcopy
-from itertools import count, islice
+from itertools import islice
 
 import numpy as np
 import torch
@@ -22,8 +22,6 @@ from himae.training.scoring import by_head, merit, summed_loss
 from himae.training.settings import Training
 from himae.training.splits import Split
 
-Batch = tuple[NDArray[np.float32], NDArray]
-"""Conditioned windows and their targets."""
 LEAST_STEPS = 100  # a small cohort's epochs are too short to learn in
 READ_AT_ONCE = 2048
 
@@ -31,27 +29,49 @@ READ_AT_ONCE = 2048
 def fine_tune(
     embedder: nn.Module, cohort: Cohort, split: Split, settings: Training, observer: Observer
 ) -> Predictor:
-    train, validation = split["train"], split["validation"]
-    size = min(settings.batch, len(train))
+    """Train on `split["train"]`; return the weights that did best on `split["validation"]`."""
+    train, validation, heads = split["train"], split["validation"], cohort.heads
+    device, size = pick_device(settings.device), min(settings.batch, len(train))
     steps = -(-(settings.windows or settings.epochs * len(train)) // size)
-    stretch = all(head.kind != "regression" for head in cohort.heads)
-
-    def batches() -> Iterator[Batch]:
-        rng = np.random.default_rng(settings.seed)
-        for _ in count():
-            for chosen in rng.permutation(train)[: len(train) // size * size].reshape(-1, size):
-                x = cohort.store[chosen]
-                yield (
-                    augment(x, cohort.store.conditioning, rng, stretch) if settings.augment else x,
-                    cohort.targets[chosen],
-                )
-
-    def validate(predictor: Predictor) -> float:
-        outputs = run_on(predictor, cohort, validation, settings.device)
-        return merit(cohort.heads, outputs, cohort.targets[validation])
-
     steps = steps if settings.windows or not settings.checks else max(steps, LEAST_STEPS)
-    return fit(embedder, cohort.heads, cohort.targets[train], batches(), steps, validate, settings, observer)
+    precision, stretch = best_precision(device), all(head.kind != "regression" for head in heads)
+    torch.manual_seed(settings.seed)
+    if (embedding := run(embedder, cohort.store[train[:2]], device)).ndim != 2:
+        raise UsageError(f"An encoder must turn (B, 1, L) into (B, D), not into {embedding.shape}.")
+    learner = _Learner(embedder, embedding.shape[1], heads, cohort.targets[train]).to(device).train()
+    optimiser, schedule = adamw_with_schedule(
+        learner.parameters(), settings.learning_rate, settings.weight_decay, steps, settings.decay
+    )
+    scaler = torch.GradScaler(device, enabled=precision == "16-mixed")
+    half = torch.float16 if precision == "16-mixed" else torch.bfloat16
+    checks = set(np.linspace(0, steps, (settings.checks or settings.epochs) + 1).round().astype(int)[1:])
+    best, best_merit, stale = None, -np.inf, 0
+    for step, chosen in enumerate(islice(_batches(train, size, settings.seed), steps), 1):
+        x = torch.from_numpy(cohort.store[chosen]).to(device)
+        x = augment(x, cohort.store.conditioning, stretch) if settings.augment else x
+        with torch.autocast(device, half, enabled=precision != "32-true"):
+            embeddings = learner.embedder(x[:, None])
+        loss = learner.loss(embeddings.float(), torch.from_numpy(cohort.targets[chosen]).float().to(device))
+        if not loss.isfinite():
+            raise HimaeError("The loss is no longer finite. Lower the learning rate.")
+        optimiser.zero_grad()
+        scaler.scale(loss).backward()
+        scaler.unscale_(optimiser)
+        nn.utils.clip_grad_norm_(learner.parameters(), 1.0)
+        scaler.step(optimiser)
+        scaler.update()
+        schedule.step()
+        observer.progress("Training", step * size, steps * size)
+        if step in checks:
+            candidate = learner.folded()
+            rated = merit(heads, run_on(candidate, cohort, validation, device), cohort.targets[validation])
+            best, best_merit, stale = (
+                (candidate, rated, 0) if rated > best_merit else (best, best_merit, stale + 1)
+            )
+            if stale >= settings.patience:
+                break
+    assert best is not None
+    return best.cpu()
 
 
 def run_on(
@@ -64,59 +84,10 @@ def run_on(
     return np.concatenate(outputs)
 
 
-def fit(
-    embedder: nn.Module,
-    heads: Sequence[Head],
-    targets: NDArray,
-    batches: Iterator[Batch],
-    steps: int,
-    validate: Callable[[Predictor], float],
-    settings: Training,
-    observer: Observer,
-    auxiliary: nn.Module | None = None,
-) -> Predictor:
-    """Train on any batches, of which `targets` is a fair sample; return what `validate` rated highest.
-
-    `auxiliary` turns a batch's targets, which may go on past the heads' columns, into a further loss.
-    """
-    device = pick_device(settings.device)
-    precision = best_precision(device)
-    torch.manual_seed(settings.seed)
-    x, y = next(batches)
-    if (embedding := run(embedder, x[:2], device)).ndim != 2:
-        raise UsageError(f"An encoder must turn (B, 1, L) into (B, D), not into {embedding.shape}.")
-    learner = _Learner(embedder, embedding.shape[1], heads, targets, auxiliary).to(device).train()
-    optimiser, schedule = adamw_with_schedule(
-        learner.parameters(), settings.learning_rate, settings.weight_decay, steps, settings.decay
-    )
-    scaler = torch.GradScaler(device, enabled=precision == "16-mixed")
-    half = torch.float16 if precision == "16-mixed" else torch.bfloat16
-    checks = set(np.linspace(0, steps, (settings.checks or settings.epochs) + 1).round().astype(int)[1:])
-    best, best_merit, stale = None, -np.inf, 0
-    for step, (x, y) in enumerate(islice(batches, steps), 1):
-        with torch.autocast(device, half, enabled=precision != "32-true"):
-            embeddings = learner.embedder(torch.from_numpy(x)[:, None].to(device))
-        loss = learner.loss(embeddings.float(), torch.from_numpy(y).float().to(device))
-        if not loss.isfinite():
-            raise HimaeError("The loss is no longer finite. Lower the learning rate.")
-        optimiser.zero_grad()
-        scaler.scale(loss).backward()
-        scaler.unscale_(optimiser)
-        nn.utils.clip_grad_norm_(learner.parameters(), 1.0)
-        scaler.step(optimiser)
-        scaler.update()
-        schedule.step()
-        observer.progress("Training", step * len(x), steps * len(x))
-        if step in checks:
-            candidate = learner.folded()
-            rated = validate(candidate)
-            best, best_merit, stale = (
-                (candidate, rated, 0) if rated > best_merit else (best, best_merit, stale + 1)
-            )
-            if stale >= settings.patience:
-                break
-    assert best is not None
-    return best.cpu()
+def _batches(indices: NDArray, size: int, seed: int) -> Iterator[NDArray]:
+    rng = np.random.default_rng(seed)
+    while True:
+        yield from rng.permutation(indices)[: len(indices) // size * size].reshape(-1, size)
 
 
 class _Learner(nn.Module):
@@ -125,18 +96,11 @@ class _Learner(nn.Module):
     centre: Tensor
     spread: Tensor
 
-    def __init__(
-        self,
-        embedder: nn.Module,
-        width: int,
-        heads: Sequence[Head],
-        targets: NDArray,
-        auxiliary: nn.Module | None,
-    ) -> None:
+    def __init__(self, embedder: nn.Module, width: int, heads: Sequence[Head], targets: NDArray) -> None:
         super().__init__()
-        self.embedder, self.heads, self.auxiliary = embedder, heads, auxiliary
+        self.embedder, self.heads = embedder, heads
         centre, spread = zip(
-            *(_starting_point(head, y[np.isfinite(y)]) for head, y in zip(heads, targets.T, strict=False)),
+            *(_starting_point(head, y[np.isfinite(y)]) for head, y in zip(heads, targets.T, strict=True)),
             strict=True,
         )
         self.register_buffer("centre", torch.tensor(np.concatenate(centre)).float())
@@ -154,7 +118,7 @@ class _Learner(nn.Module):
             summed_loss(*part) / unit
             for part, unit in zip(by_head(self.heads, outputs, targets), self.units, strict=True)
         ]
-        return torch.stack(losses).sum() / len(targets) + (self.auxiliary(targets) if self.auxiliary else 0)
+        return torch.stack(losses).sum() / len(targets)
 
     @torch.no_grad()
     def folded(self) -> Predictor:

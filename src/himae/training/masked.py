@@ -2,11 +2,13 @@
 
 import hashlib
 import logging
+import shutil
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import lru_cache
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -30,6 +32,8 @@ from himae.training.settings import Pretraining
 from himae.training.splits import Split
 
 HELD_OUT_BATCH = 64
+SMALL_BATCH, GPU_BATCH = 64, 1024
+LONG_RUN = 5000  # steps: a batch grows only while it leaves this many, and then compiling pays for itself
 
 
 @dataclass(frozen=True)
@@ -42,14 +46,16 @@ class Plan:
 
     windows: int
     settings: Pretraining
+    gpus: int = 0
 
     @property
     def batch(self) -> int:
-        return min(self.settings.batch, self.windows)
+        return min(self.settings.batch or SMALL_BATCH * self._growth, self.windows)
 
     @property
     def rounds(self) -> int:
-        return -(-self._budget // min(self.settings.round_windows or self.windows, self.windows))
+        length = (self.settings.round_windows or self.windows) * self._growth
+        return -(-self._budget // min(length, self.windows))
 
     @property
     def steps_per_round(self) -> int:
@@ -68,6 +74,12 @@ class Plan:
     def _budget(self) -> int:
         return self.settings.windows or self.settings.epochs * self.windows
 
+    @property
+    def _growth(self) -> int:
+        """How many small batches make one step."""
+        fills = min(self._budget // LONG_RUN, self.gpus * GPU_BATCH) // SMALL_BATCH
+        return 1 if self.settings.batch else max(fills, 1)
+
 
 class MaskedTask(lightning.LightningModule):
     def __init__(self, network: Any, store: Store, split: Split, plan: Plan, observer: Observer) -> None:
@@ -76,10 +88,16 @@ class MaskedTask(lightning.LightningModule):
         self.history: list[dict[str, float]] = []
         self.best: dict[str, Tensor] = {}
         self.losses: list[Tensor] = []
+        self.training_error: Callable[..., Tensor] = masked_error
+        if plan.gpus and plan.steps >= LONG_RUN and _can_compile():
+            # A CUDA graph launches the whole step at once, but cannot hold DDP's exchanges.
+            mode = "reduce-overhead" if plan.gpus == 1 else "default"
+            self.training_error = torch.compile(masked_error, mode=mode, dynamic=False)
 
     def loss(self, indices: NDArray, seed: int) -> Tensor:
-        x = torch.from_numpy(self.store[indices])[:, None].to(self.device)
-        return masked_error(self.network, x, torch.Generator().manual_seed(seed))
+        x = torch.from_numpy(self.store[indices])[:, None].to(self.device, non_blocking=True)
+        mask = self.network.draw_mask(x, torch.Generator(self.device).manual_seed(seed))
+        return (self.training_error if self.network.training else masked_error)(self.network, x, mask)
 
     def train_dataloader(self) -> DataLoader:
         return DataLoader(range(self.plan.steps_per_round), batch_size=None)  # type: ignore[arg-type]
@@ -89,7 +107,7 @@ class MaskedTask(lightning.LightningModule):
         positions = self.plan.positions(step, self.global_rank, processes)
         seed = (self.plan.settings.seed << 20) + step * processes + self.global_rank
         loss = self.loss(self.split["train"][positions], seed)
-        self.losses.append(loss.detach())
+        self.losses.append(loss.detach().clone())
         if self.trainer.is_global_zero:
             self.observer.progress(
                 "Pretraining", (step + 1) * self.plan.batch, self.plan.steps * self.plan.batch
@@ -135,9 +153,8 @@ class MaskedTask(lightning.LightningModule):
         self.history, self.best = checkpoint["himae"]["history"], checkpoint["himae"]["best"]
 
 
-def masked_error(network: Any, x: Tensor, generator: torch.Generator) -> Tensor:
+def masked_error(network: Any, x: Tensor, mask: Tensor) -> Tensor:
     """Mean squared error on the hidden samples alone."""
-    mask = network.draw_mask(x, generator)
     return ((network.reconstruct(x, mask).float() - x).square() * mask).sum() / mask.expand_as(x).sum()
 
 
@@ -153,22 +170,22 @@ def fit_masked(
     """Train `network` and leave it with its best weights. Save them inside the block: the checkpoint in
     `folder`, from which the same call resumes, is removed after it.
     """
-    task = MaskedTask(network, store, split, Plan(len(split["train"]), settings), observer)
+    device = pick_device(settings.device)
+    plan = Plan(len(split["train"]), settings, settings.devices * settings.nodes * (device == "cuda"))
+    task = MaskedTask(network, store, split, plan, observer)
     first = f"{sum(weight.double().sum().item() for weight in network.parameters()):.6g}"
     run = repr(
         (
             network,
             getattr(network, "architecture", None),
             first,
-            settings,
+            plan,
             store.digest(),
-            len(split["train"]),
         )
     )
     checkpoint = folder / f"resume-{hashlib.sha256(run.encode()).hexdigest()[:12]}.ckpt"
     if checkpoint.exists():
         observer.note(f"Resuming from {checkpoint}.")
-    device = pick_device(settings.device)
     alone = (
         [LightningEnvironment()] if settings.devices * settings.nodes == 1 else []
     )  # even inside a SLURM job
@@ -184,7 +201,9 @@ def fit_masked(
             precision=best_precision(device),
             max_epochs=task.plan.rounds,
             callbacks=[
-                EarlyStopping("validation", patience=settings.patience, check_on_train_epoch_end=True),
+                EarlyStopping(
+                    "validation", patience=settings.patience or plan.rounds, check_on_train_epoch_end=True
+                ),
                 saver,
             ],
             use_distributed_sampler=False,
@@ -205,6 +224,11 @@ class _AtomicCheckpoints(TorchCheckpointIO):
     def save_checkpoint(self, checkpoint: dict[str, Any], path: Any, storage_options: Any = None) -> None:
         with atomic(Path(path)) as scratch:
             torch.save(checkpoint, scratch)
+
+
+def _can_compile() -> bool:
+    """Triton is absent on Windows, and needs a C compiler and a GPU from 2018 or later."""
+    return bool(find_spec("triton") and shutil.which("gcc")) and torch.cuda.get_device_capability() >= (7, 5)
 
 
 @lru_cache(maxsize=1)

@@ -49,7 +49,7 @@ def pretrain(
         with fit_masked(network, store, split, settings, folder, observer) as task:
             provenance = {
                 "objective": "masked reconstruction",
-                "settings": asdict(settings),
+                "settings": asdict(settings) | {"batch": task.plan.batch},
                 "data": store.digest(),
                 "started_from": start.config.provenance if start else None,
                 "windows_seen": task.history[-1]["windows"],

@@ -1,0 +1,26 @@
+"""Conditioning on tensors, wherever they are."""
+
+from functools import lru_cache
+
+import torch
+from torch import Tensor
+
+from himae.signal.conditioning import Conditioning, matrices
+
+
+def condition(windows: Tensor, conditioning: Conditioning) -> Tensor:
+    """`Conditioning.apply` for float32 windows (N, n) whose offset is small beside their pulse."""
+    x = band_limit(windows, conditioning)
+    low, high = x.aminmax(dim=1, keepdim=True)
+    return (x - (high + low) / 2) / ((high - low) / 2).clamp(min=torch.finfo(x.dtype).tiny)
+
+
+def band_limit(windows: Tensor, conditioning: Conditioning) -> Tensor:
+    """The linear steps alone."""
+    analysis, synthesis = _matrices(conditioning, windows.shape[1], windows.device)
+    return windows @ analysis @ synthesis
+
+
+@lru_cache(maxsize=4)
+def _matrices(conditioning: Conditioning, n: int, device: torch.device) -> list[Tensor]:
+    return [torch.tensor(matrix, device=device) for matrix in matrices(conditioning, n)]
