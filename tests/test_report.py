@@ -1,19 +1,30 @@
 import numpy as np
 import polars as pl
+import pytest
 
 import himae
 from himae.config import Head
+from himae.observer import Outcome
 from himae.report.burden import burden
+from himae.report.cells import duration
+from himae.report.recordings import MOST_IN_DETAIL, ScreeningReport
 
 
-def test_an_episode_is_three_flagged_windows_with_no_unscored_one_between():
-    flags = [1, 0, 1, 1, 1, None, 1, 1, None, 1, 1, 1, 1, 0]
-    rows = pl.DataFrame({"start_s": 10.0 * np.arange(14), "af_flag": flags}).with_columns(
-        af=pl.col("af_flag") / 2
-    )
+def test_an_episode_is_three_flagged_windows_in_a_row_and_close_ones_are_joined():
+    run, apart = [1, 1, 1], [0] * 7
+    flags = [1, 0, 1, 1, None, 1, 0, *run, *apart, *run, None, 1, 0, 0, None, 0, *run, *apart, 1, 1]
+    rows = pl.DataFrame({"start_s": 10.0 * np.arange(len(flags)), "af_flag": flags})
     found = burden(rows, Head("af", "binary", threshold=0.5), 10)
-    assert (found.flagged, found.scored) == (10, 12)
-    assert found.episodes == [(90, 40, 0.5), (20, 30, 0.5)]
+    assert (found.flagged, found.scored) == (16, 35)
+    assert found.episodes == [(170, 120, 7, 10), (70, 30, 3, 3)]
+
+
+@pytest.mark.parametrize(
+    ("seconds", "text"),
+    [(0, "0 s"), (90, "1 min 30 s"), (3610, "1 h"), (90_000, "1 day 1 h"), (604_800, "7 days")],
+)
+def test_durations(seconds, text):
+    assert duration(seconds) == text
 
 
 def test_the_page_tells_how_a_recording_was_read_and_what_was_found(tmp_path):
@@ -40,6 +51,32 @@ def test_many_files_give_a_table_that_names_the_broken_one(cli, manifest, tmp_pa
     )
     html = (tmp_path / "r.html").read_text()
     assert code == 1
-    assert html.count("<tr>") == 1 + 25
-    assert "Not read" in html
+    assert html.count("<tr>") == 1 + 24
+    assert "24 recordings" in html
+    assert "<li><b>lost.csv</b>" in html
     assert "<img" not in html
+
+
+def test_a_burden_among_very_few_windows_is_a_count_and_not_a_share(tmp_path, write_recording):
+    for name in ("a", "b"):
+        write_recording(tmp_path / "in" / f"{name}.csv", 20, noise=0)
+    himae.screen(tmp_path / "in", report=tmp_path / "r.html", gate=False)
+    html = (tmp_path / "r.html").read_text()
+    assert html.count(" of 2</small>") == 4
+    assert "<span>a.csv</span>" in html
+    assert "too few to judge" in html
+
+
+def test_a_week_stays_small(tmp_path):
+    random, count = np.random.default_rng(0), 7 * 8640
+    rows = pl.DataFrame({name: random.random(count) for name in ("pvc", "af", "heart_rate")}).with_columns(
+        pl.col("pvc", "af").round().name.suffix("_flag"),
+        start_s=10.0 * np.arange(count),
+        status=pl.Series(random.choice(["ok", "noisy", "gap", "flat", "clipped"], count)),
+    )
+    report = ScreeningReport(himae.load("screen").config, detailed=True)
+    week = himae.Recording(random.random(count * 150, np.float32), 15, polarity="up")
+    report.add(week, Outcome("week", seconds=10 * count, windows={"ok": count}), rows)
+    report.write(tmp_path / "r.html")
+    assert "over 7 days" in (tmp_path / "r.html").read_text()
+    assert (tmp_path / "r.html").stat().st_size < 5e6 / MOST_IN_DETAIL

@@ -1,35 +1,47 @@
 """What one recording's rows add up to."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
+import numpy as np
 import polars as pl
 
 from himae.config import Head
 
 EPISODE_WINDOWS = 3  # flagged in a row, so that a stray window is no alarm
+LONGEST_PAUSE_S = 60  # runs this close are one episode, or each movement would break a night of AF in two
+
+
+class Episode(NamedTuple):
+    start_s: float
+    length_s: float
+    flagged: int
+    scored: int
 
 
 @dataclass(frozen=True)
 class Burden:
     flagged: int
     scored: int
-    episodes: list[tuple[float, float, float]]
-    """The start and length in seconds, and the mean score, of each; longest first."""
+    episodes: list[Episode]
+    """Longest first."""
 
 
 def burden(rows: pl.DataFrame, head: Head, seconds: float) -> Burden:
-    """A window with no score ends an episode, since nothing is known of it."""
-    flag = pl.col(f"{head.name}_flag").fill_null(0)
-    runs = (
-        rows.group_by(flag.rle_id().alias("\0run"), maintain_order=True)
-        .agg(
-            pl.col("start_s").first(),
-            length=pl.len() * seconds,
-            score=pl.col(head.name).mean(),
-            count=flag.sum(),
-        )
-        .filter(pl.col("count") >= EPISODE_WINDOWS)
-        .sort("length", descending=True, maintain_order=True)
-    )
     flags = rows[f"{head.name}_flag"]
-    return Burden(int(flags.sum()), flags.count(), runs.select("start_s", "length", "score").rows())
+    runs = np.flatnonzero(np.diff(flags.fill_null(0).to_numpy(), prepend=0, append=0)).reshape(-1, 2)
+    spans: list[list[int]] = []
+    for first, end in runs[runs[:, 1] - runs[:, 0] >= EPISODE_WINDOWS].tolist():
+        if spans and (first - spans[-1][1]) * seconds <= LONGEST_PAUSE_S:
+            spans[-1][1] = end
+        else:
+            spans.append([first, end])
+    episodes = [
+        Episode(rows["start_s"][first], (end - first) * seconds, *_counts(flags[first:end]))
+        for first, end in spans
+    ]
+    return Burden(*_counts(flags), sorted(episodes, key=lambda episode: -episode.length_s))
+
+
+def _counts(flags: pl.Series) -> tuple[int, int]:
+    return int(flags.sum()), flags.count()

@@ -1,6 +1,7 @@
-"""Result tables as text for people: values with their intervals, for the page and the terminal."""
+"""Values as text for people, on the page and in the terminal."""
 
 from collections.abc import Callable, Mapping
+from itertools import dropwhile
 from typing import Any, NamedTuple
 
 Row = Mapping[str, Any]
@@ -53,8 +54,22 @@ def compared(side: str) -> Column:
 
 
 def printable(text: str) -> str:
-    """Without control characters, which break an SVG file and drive a terminal."""
-    return "".join(character if character.isprintable() else " " for character in text)
+    """With control characters spelt out, since they break an SVG file and drive a terminal."""
+    return "".join(c if c.isprintable() else " " if c.isspace() else repr(c)[1:-1] for c in text)
+
+
+def duration(seconds: float) -> str:
+    """In the two largest units, as in `6 h 30 min`."""
+    minutes, s = divmod(round(seconds), 60)
+    hours, minutes = divmod(minutes, 60)
+    days, hours = divmod(hours, 24)
+    parts = [(days, "day" if days == 1 else "days"), (hours, "h"), (minutes, "min"), (s, "s")]
+    largest = [*dropwhile(lambda part: not part[0], parts)][:2]
+    return " ".join(f"{count:,} {unit}" for count, unit in largest if count) or "0 s"
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
 
 
 def _number(value: float, style: str) -> str:

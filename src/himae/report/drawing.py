@@ -10,6 +10,8 @@ import matplotlib
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from matplotlib.figure import Figure
 
+from himae import __version__
+
 COLOURS = ("#0b5cad", "#e08a00", "#00936b", "#c8401b", "#9a5fc0", "#4fb0e0", "#8c5a3c", "#d672a8", "#6b7280")
 SETTINGS: Any = {
     "font.size": 9,
@@ -45,4 +47,4 @@ def page(template: str, **values: Any) -> str:
     environment.filters["inline"] = lambda text: (
         "data:image/svg+xml;base64," + base64.b64encode(text.encode()).decode()
     )
-    return environment.get_template(template).render(values)
+    return environment.get_template(template).render(values, version=__version__)

@@ -13,7 +13,7 @@ class Section:
     table: str
     columns: dict[str, Column]  # by heading
     figures: tuple[tuple[str, str, charts.Chart], ...] = ()  # title, table, chart
-    is_folded: bool = False  # the table starts hidden
+    is_open: bool = False  # else the table starts hidden
 
 
 RUN = {"Regime": text("regime"), "Model": text("model")}
@@ -36,7 +36,6 @@ SECTIONS = (
         "auroc",
         RUN | AUROC,
         (("AUROC", "auroc", charts.auroc), ("ROC", "roc_curves", charts.roc)),
-        is_folded=True,
     ),
     Section(
         "Paired differences",
@@ -44,6 +43,7 @@ SECTIONS = (
         "P (windows) treats windows as independent and is usually far too small.",
         "comparisons",
         PAIR | DELTA_AUROC | {"P (windows)": p_value("p_value_windows")},
+        is_open=True,
     ),
     Section(
         "Error",
@@ -51,13 +51,13 @@ SECTIONS = (
         "regression",
         RUN | MAE,
         (("MAE", "regression", charts.mae),),
-        is_folded=True,
     ),
     Section(
         "Paired differences",
         "Reference minus model: below 0, the reference is better.",
         "regression_comparisons",
         PAIR | DELTA_MAE,
+        is_open=True,
     ),
     Section(
         "Operating points",
@@ -77,14 +77,6 @@ SECTIONS = (
             "False alerts a day": estimate("false_alerts_per_day", ",.0f"),
         },
         (("Operating points", "operating_points", charts.operating_points),),
-        is_folded=True,
-    ),
-    Section(
-        "Differences in true positives",
-        "Reference minus model, each at its own threshold: above 0, the reference finds more.",
-        "operating_comparisons",
-        PAIR | TARGET | {"ΔTP": estimate("delta_tp", "+,.0f")},
-        is_folded=True,
     ),
     Section(
         "Few labels",
@@ -93,7 +85,6 @@ SECTIONS = (
         "few_shot",
         RUN | {"Labels": text("budget")} | VALUE | {"Draws": text("draws"), "SD": text("sd", ".2g")},
         (("Few labels", "few_shot", charts.few_shot),),
-        is_folded=True,
     ),
     Section(
         "Time scale",
@@ -101,7 +92,6 @@ SECTIONS = (
         "stages",
         RUN | {"Stage": text("stage"), "Seconds": text("scale_s", "g")} | VALUE,
         (("Stages", "stages", charts.stages),),
-        is_folded=True,
     ),
     Section(
         "Calibration",
@@ -116,7 +106,6 @@ SECTIONS = (
             "Prevalence": text("prevalence", ".3f"),
         },
         (("Calibration", "calibration_curves", charts.calibration),),
-        is_folded=True,
     ),
     Section(
         "Subgroups and drift",
@@ -135,34 +124,35 @@ SECTIONS = (
             "Mean score": text("mean_score", ".4g"),
         },
         (("Subgroups", "subgroups", charts.subgroups),),
-        is_folded=True,
+    ),
+    Section(
+        "Differences in true positives",
+        "Reference minus model, each at its own threshold: above 0, the reference finds more.",
+        "operating_comparisons",
+        PAIR | TARGET | {"ΔTP": estimate("delta_tp", "+,.0f")},
     ),
     Section(
         "Per participant",
         "Each participant counts once, with their mean score, and is positive if any of their windows is.",
         "participant_auroc",
         RUN | AUROC,
-        is_folded=True,
     ),
     Section(
         "Per participant",
         "Each participant counts once: their mean prediction against their mean measurement.",
         "participant_regression",
         RUN | MAE,
-        is_folded=True,
     ),
     Section(
         "Paired differences per participant",
         "Reference minus model: above 0, the reference is better.",
         "participant_comparisons",
         PAIR | DELTA_AUROC,
-        is_folded=True,
     ),
     Section(
         "Paired differences per participant",
         "Reference minus model: below 0, the reference is better.",
         "participant_regression_comparisons",
         PAIR | DELTA_MAE,
-        is_folded=True,
     ),
 )
