@@ -52,8 +52,9 @@ def store(manifest, tmp_path_factory):
 
 
 @pytest.fixture
-def cli(capsys):
+def cli(capsys, monkeypatch):
     """Run the command in this process; returns its exit code and all that it printed."""
+    monkeypatch.setenv("HIMAE_TRACEBACK", "1")
 
     def run(*arguments):
         with pytest.raises(SystemExit) as stop:

@@ -1,3 +1,4 @@
+import shlex
 import subprocess
 import sys
 
@@ -5,8 +6,10 @@ import numpy as np
 import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
+from rich.console import Console
 
 import himae
+from himae.cli import COMMANDS
 
 
 @pytest.fixture(autouse=True)
@@ -109,13 +112,55 @@ def test_using_a_model_needs_no_pytorch(manifest):
     assert len(pl.read_csv("out.csv")) == 4
 
 
-def test_a_missing_extra_names_its_install_command(manifest):
-    script = "import sys; sys.modules['lightning'] = None; from himae.cli import main; main()"
-    said = subprocess.run(
-        [sys.executable, "-c", script, "pretrain", manifest, "-o", "m"], capture_output=True, text=True
-    )
+@pytest.mark.parametrize(
+    ("missing", "call", "extra", "package"),
+    [
+        ("torch", "main(['train', 'a.csv', '--label', 'af', '-o', 'm'])", "train", "lightning"),
+        ("torch", "main(['export', 'screen', '--format', 'onnx', '-o', 'm'])", "export", "onnxscript"),
+        ("torch", "himae.train", "train", "scikit-learn"),
+    ],
+)
+def test_a_missing_extra_names_its_install_command(missing, call, extra, package):
+    script = f"import sys; sys.modules['{missing}'] = None; import himae; from himae.cli import main; {call}"
+    said = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    message, command = said.stderr.splitlines()[-1].split(" run: ")
     assert said.returncode == 1
-    assert 'pip install ".[train]"' in said.stderr
+    assert f"himae[{extra}]" in message
+    assert shlex.split(command)[:4] == [sys.executable, "-m", "pip", "install"]
+    assert package in {word.partition(">")[0] for word in shlex.split(command)}
+
+
+def test_an_unexpected_error_is_one_line(cli, monkeypatch):
+    monkeypatch.delenv("HIMAE_TRACEBACK")
+    monkeypatch.setattr("himae.model.load", lambda *_: 1 / 0)
+    code, said = cli("screen", "a.csv", "-o", "out.csv")
+    assert (code, said.count("\n")) == (1, 1)
+    assert "ZeroDivisionError" in said
+
+
+@pytest.mark.parametrize("name", [command.__name__ for group in COMMANDS.values() for command in group])
+def test_help_has_an_example(cli, name):
+    code, said = cli(name, "--help")
+    assert code == 0
+    assert f"Example: himae {name}" in said
+
+
+@pytest.mark.parametrize(
+    ("typed", "offered"),
+    [("scr", ["screen"]), ("train x --pol", ["--polarity"]), ("export screen --format w", ["watch"])],
+)
+def test_the_shell_completes(cli, monkeypatch, typed, offered):
+    monkeypatch.setenv("_HIMAE_COMPLETE", "complete_bash")
+    monkeypatch.setenv("COMP_WORDS", f"himae {typed}")
+    monkeypatch.setenv("COMP_CWORD", str(len(typed.split())))
+    assert cli()[1].split() == offered
+
+
+@pytest.mark.parametrize("terminal", [False, True])
+def test_progress_bars_appear_only_on_a_terminal(cli, monkeypatch, terminal):
+    monkeypatch.setenv("TERM", "xterm")
+    monkeypatch.setattr("himae.cli.console.console", Console(stderr=True, force_terminal=terminal))
+    assert ("0/1" in cli("screen", "a.csv", "-o", "out.csv")[1]) == terminal
 
 
 def test_from_a_manifest_to_scores_with_ones_own_model(cli, manifest):

@@ -3,7 +3,8 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from himae.errors import HimaeError, InputError, UsageError
+from himae.errors import HimaeError, InputError, UsageError, naming_extras
+from himae.observer import Observer
 
 if TYPE_CHECKING:
     from himae.evaluation import evaluate
@@ -39,12 +40,13 @@ _HOMES = {
     "training.train": ("train",),
 }
 __all__ = [
-    "HimaeError", "InputError", "Model", "Pretraining", "Recording", "Stream", "Training", "UsageError",
-    "embed", "evaluate", "load", "prepare", "pretrain", "read", "screen", "simulate", "study",
+    "HimaeError", "InputError", "Model", "Observer", "Pretraining", "Recording", "Stream", "Training",
+    "UsageError", "embed", "evaluate", "load", "prepare", "pretrain", "read", "screen", "simulate", "study",
     "sweep", "train",
 ]  # fmt: skip
 
 
+@naming_extras()
 def __getattr__(name: str) -> Any:
     if name in ("nn", "sklearn"):
         return import_module(f"himae.{name}")

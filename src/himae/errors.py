@@ -1,5 +1,17 @@
 """The errors that himae raises. Each message names the cause and the remedy."""
 
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+EXTRAS = {
+    "train": ("lightning", "sklearn", "torch"),
+    "export": ("halide", "onnx", "onnxruntime", "onnxscript", "torch", "ziglang"),
+    "executorch": ("executorch", "torch"),
+    "cluster": ("dask", "distributed"),
+}
+"""The modules that each extra brings."""
+
 
 class HimaeError(Exception):
     """Base of every error that a user can act on."""
@@ -11,3 +23,32 @@ class InputError(HimaeError, ValueError):
 
 class UsageError(HimaeError, ValueError):
     """An option has a value that cannot work, whatever the input."""
+
+
+class MissingExtraError(HimaeError, ModuleNotFoundError):
+    """An optional dependency is not installed."""
+
+
+@contextmanager
+def naming_extras(likeliest: str = "train") -> Iterator[None]:
+    """Turn a failed import of an optional dependency into the command that installs its extra."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        module = str(error.name).partition(".")[0]
+        extra = next((name for name in (likeliest, *EXTRAS) if module in EXTRAS[name]), None)
+        if extra is None or isinstance(error, MissingExtraError):
+            raise
+        raise MissingExtraError(
+            f"This needs the extra himae[{extra}]. To install it, run: {_install_command(extra)}", name=module
+        ) from error
+
+
+def _install_command(extra: str) -> str:
+    """It names the extra's own packages, so it works however himae was installed, and from any folder."""
+    from importlib.metadata import requires
+
+    listed = (line.partition(";") for line in requires("himae") or ())
+    packages = [f'"{package.strip()}"' for package, _, marker in listed if f"'{extra}'" in marker]
+    python = f'"{sys.executable}"' if " " in sys.executable else sys.executable
+    return " ".join([python, "-m pip install", *packages])

@@ -1,31 +1,33 @@
 """The `himae` command. Each subcommand is a thin shell over one library call, which it imports when run."""
 
+import os
 import sys
 from typing import Annotated
 
 import typer
 
 import himae
-from himae.cli import deploy, evaluate, screen, train
+from himae.cli import deploy, evaluate, pretrain, screen, train
 from himae.cli.console import say
-from himae.errors import HimaeError, UsageError
+from himae.cli.options import with_groups
+from himae.errors import HimaeError, UsageError, naming_extras
 
-EXTRAS = {
-    "lightning": "train",
-    "sklearn": "train",
-    "torch": "train",
-    "distributed": "cluster",
-    "executorch": "executorch",
+COMMANDS = {
+    "Recordings": (screen.demo, screen.screen, screen.embed, screen.info),
+    "A labelled cohort": (train.train, train.study, evaluate.evaluate),
+    "A corpus": (pretrain.prepare, pretrain.pretrain, pretrain.sweep),
+    "A watch or another runtime": (deploy.export, deploy.bench),
 }
-EXTRAS |= dict.fromkeys(("halide", "ziglang", "onnx", "onnxruntime", "onnxscript"), "export")
 
-app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode="markdown")
-for command in (
-    *(screen.demo, screen.screen, screen.embed, screen.info),
-    *(train.prepare, train.pretrain, train.train, train.study, train.sweep, evaluate.evaluate),
-    *(deploy.export, deploy.bench),
-):
-    app.command()(command)
+app = typer.Typer(
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode="markdown",
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for panel, commands in COMMANDS.items():
+    for command in commands:
+        app.command(rich_help_panel=panel)(with_groups(command))
 
 
 def _print_version(asked: bool) -> None:
@@ -40,20 +42,22 @@ def options(
         bool, typer.Option("--version", callback=_print_version, help="Show the version.")
     ] = False,
 ) -> None:
-    """PVC, AF and heart rate from wrist PPG. A research tool, not a medical device."""
+    """PVC, AF and heart rate from wrist PPG. A research tool, not a medical device.
+
+    Example: `himae screen BVP.csv -o scores.csv --report report.html`
+    """
 
 
 def main(arguments: list[str] | None = None) -> None:
     """Exit with 0 when all is done, 1 when some input failed, and 2 on wrong usage."""
     try:
-        app(arguments, prog_name="himae")
+        with naming_extras():
+            app(arguments, prog_name="himae")
     except (HimaeError, OSError) as error:
         say(f"Error: {error}", "red")
         sys.exit(2 if isinstance(error, UsageError) else 1)
-    except ModuleNotFoundError as error:
-        if (extra := EXTRAS.get(str(error.name).partition(".")[0])) is None:
+    except Exception as error:
+        if os.environ.get("HIMAE_TRACEBACK"):
             raise
-        if error.name == "torch" and (arguments or sys.argv[1:])[:1] == ["export"]:
-            extra = "export"
-        say(f'Error: this needs the {extra} extra. In a clone of himae, run: pip install ".[{extra}]"', "red")
+        say(f"Unexpected error: {error!r}. Set HIMAE_TRACEBACK=1 to see where it arose.", "red")
         sys.exit(1)

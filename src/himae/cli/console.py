@@ -1,16 +1,18 @@
-"""What the commands print while they work, all of it on standard error."""
+"""What the commands print while they work, on standard error, and their tables."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 
 import typer
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TaskID, TimeRemainingColumn
+from rich.table import Column, Table
 from rich.text import Text
 
 from himae.observer import Observer, Outcome
+from himae.report.cells import counted, duration, printable
 
 MOST_LINES = 12  # more inputs than this are summarised
 
@@ -22,12 +24,16 @@ def say(message: str, style: str = "") -> None:
     console.print(Text(printable(message), style))
 
 
-def printable(text: str) -> str:
-    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
+def print_table(headings: Sequence[str], rows: Iterable[Iterable[object]], title: str = "") -> None:
+    """A result, so it goes to standard output."""
+    table = Table(*(Column(Text(name), overflow="fold") for name in headings), box=None, pad_edge=False)
+    for row in rows:
+        table.add_row(*(Text(printable(str(cell))) for cell in row))
+    Console(highlight=False).print(*[Text(printable(title), "bold")] * bool(title), table)
 
 
 def describe(outcome: Outcome, verb: str) -> str:
-    span = f", {outcome.seconds:,.0f} s" if outcome.seconds else ""
+    span = f", {duration(outcome.seconds)}" if outcome.seconds else ""
     return f"{outcome.name}: {outcome.reading}{span}; {outcome.error or _shares(outcome.windows, verb)}"
 
 
@@ -77,7 +83,7 @@ class Reporter(Observer):
         groups = [
             replace(
                 one,
-                name=f"{len(rates):,} file{'s' * (len(rates) > 1)}",
+                name=counted(len(rates), "file"),
                 rate=sum(rates) / len(rates),
                 seconds=None,
                 windows=windows,
@@ -99,5 +105,5 @@ def reporting(verb: str = "kept") -> Iterator[Reporter]:
         yield (reporter := Reporter(bars, verb))
         reporter.summarise()
     if reporter.failed:
-        say(f"{reporter.failed:,} input{'s' * (reporter.failed > 1)} failed; the rest was done.", "red")
+        say(f"{counted(reporter.failed, 'input')} failed; the rest was done.", "red")
         raise typer.Exit(1)

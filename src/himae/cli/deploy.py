@@ -4,11 +4,10 @@ from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
-from rich.console import Console
-from rich.text import Text
 from typer import Option
 
-from himae.cli.console import printable, reporting, say
+from himae.cli.console import print_table, reporting, say
+from himae.errors import naming_extras
 
 
 def export(
@@ -27,7 +26,8 @@ def export(
     """
     from himae.export import export
 
-    largest = export(model, format, output, linux=linux)
+    with naming_extras("executorch" if format == "executorch" else "export"):
+        largest = export(model, format, output, linux=linux)
     subject = "Built for this machine, the library" if format == "watch" else "It"
     say(f"Wrote {output}. {subject} matches the model to {largest:.1g}.")
 
@@ -37,6 +37,7 @@ def bench(
         list[str] | None,
         Option(
             "--model",
+            metavar="MODEL",
             help="himae, a model folder or a comparison model. Repeat for more.",
             show_default="all",
         ),
@@ -51,8 +52,6 @@ def bench(
 
     Example: `himae bench --model himae --model papagei`
     """
-    from rich.table import Column, Table
-
     from himae import bench
     from himae.io.output import write_table
 
@@ -67,12 +66,11 @@ def bench(
         )
         return f"{mean} [{low}, {high}]" if row["runs"] > 1 else str(mean)
 
-    headings = ["Model", *([] if log else ["Back end", "Parameters", "MiB"]), "Latency, ms", "Windows/s"]
-    table = Table(*(Column(name, overflow="fold") for name in headings), box=None, pad_edge=False)
-    for row in results.to_dicts():
+    def cells(row: dict) -> list[str]:
         about = (
             [] if log else [row["back_end"], f"{row['parameters'] / 1e6:.1f}M", f"{row['weights_mib']:.1f}"]
         )
-        times = interval(row, "latency_s", 1000), interval(row, "throughput_wps", 1)
-        table.add_row(*(Text(printable(str(cell))) for cell in (row["model"], *about, *times)))
-    Console(highlight=False).print(table)
+        return [row["model"], *about, interval(row, "latency_s", 1000), interval(row, "throughput_wps", 1)]
+
+    headings = ["Model", *([] if log else ["Back end", "Parameters", "MiB"]), "Latency, ms", "Windows/s"]
+    print_table(headings, map(cells, results.to_dicts()))

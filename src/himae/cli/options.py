@@ -1,12 +1,16 @@
 """Arguments and options that several commands share."""
 
+from collections.abc import Callable
+from dataclasses import dataclass, is_dataclass
+from functools import wraps
+from inspect import Signature, signature
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import typer
 from typer import Argument, Option
 
-READING, RUNNING, LEARNING = "Reading", "Running", "Learning"
+READING, RUNNING, LEARNING, SHAPE = "Reading", "Running", "Learning", "Architecture"
 
 Files = Annotated[
     list[Path], Argument(metavar="FILE", help="Recordings, folders of them, or HDF5 files of windows.")
@@ -19,58 +23,106 @@ ModelName = Annotated[
         "--model", help="A model folder, base, screen, or the authors' checkpoint.", show_default="bundled"
     ),
 ]
-
-Rate = Annotated[
-    float | None, Option(help="Samples a second, where a file does not say.", rich_help_panel=READING)
-]
-Channel = Annotated[
-    str | None, Option(help="The column or signal that holds the PPG.", rich_help_panel=READING)
-]
-Polarity = Annotated[
-    Literal["up", "down"] | None,
-    Option(help="Which way systole points.", case_sensitive=False, rich_help_panel=READING),
-]
 Window = Annotated[
     float | None, Option(help="Seconds in a window.", show_default="10", rich_help_panel=READING)
 ]
-
-Workers = Annotated[
-    int | None, Option(min=1, help="Processes.", show_default="every core", rich_help_panel=RUNNING)
-]
-Cluster = Annotated[
-    str | None,
-    Option(
-        metavar="ADDRESS", help="A Dask scheduler whose workers see the same files.", rich_help_panel=RUNNING
-    ),
-]
-Device = Annotated[
-    Literal["auto", "cpu", "cuda"], Option(help="Where PyTorch runs.", rich_help_panel=RUNNING)
-]
 ScoringDevice = Annotated[Literal["cpu", "cuda"], Option(help="cuda needs PyTorch.", rich_help_panel=RUNNING)]
-
-Stage = Annotated[
-    str | None, Option(help="The encoder stage to pool: 1 to 5, or all.", show_default="the model's")
-]
-Pooling = Annotated[
-    str | None, Option(help="mean, std or max, or several as in mean+std.", show_default="the model's")
-]
-Labels = Annotated[list[str], Option("--label", help="A column to learn. Repeat for more.")]
+Labels = Annotated[list[str], Option("--label", metavar="COLUMN", help="A column to learn. Repeat for more.")]
 SplitColumn = Annotated[
-    str | None, Option("--split", help="The column with train, validation and test.", show_default="split")
+    str | None,
+    Option("--split", metavar="COLUMN", help="Holds train, validation and test.", show_default="split"),
 ]
+By = Annotated[
+    list[str] | None,
+    Option(metavar="COLUMN", help="Break results down by this, such as sex. Repeat for more."),
+]
+Report = Annotated[bool, Option(help="Also write report.html and its figures.")]
 
-Preset = Annotated[
-    Literal["default", "paper"], Option(help="Our settings or the paper's.", rich_help_panel=LEARNING)
-]
-Epochs = Annotated[int | None, Option(help="Passes over the training windows.", rich_help_panel=LEARNING)]
-Windows = Annotated[
-    int | None, Option(help="Train on this many windows, in place of --epochs.", rich_help_panel=LEARNING)
-]
-Batch = Annotated[int | None, Option("--batch-size", help="Windows in a step.", rich_help_panel=LEARNING)]
-LearningRate = Annotated[
-    float | None, Option("--lr", help="The highest learning rate.", rich_help_panel=LEARNING)
-]
-Seed = Annotated[int, Option(help="Seed of the split and of training.", rich_help_panel=LEARNING)]
+
+@dataclass(frozen=True)
+class Reading:
+    rate: Annotated[
+        float | None, Option(help="Samples a second, where a file does not say.", rich_help_panel=READING)
+    ] = None
+    channel: Annotated[
+        str | None, Option(help="The column or signal that holds the PPG.", rich_help_panel=READING)
+    ] = None
+    polarity: Annotated[
+        Literal["up", "down"] | None,
+        Option(help="Which way systole points.", case_sensitive=False, rich_help_panel=READING),
+    ] = None
+
+
+@dataclass(frozen=True)
+class Workers:
+    workers: Annotated[
+        int | None, Option(min=1, help="Processes.", show_default="every core", rich_help_panel=RUNNING)
+    ] = None
+    cluster: Annotated[
+        str | None,
+        Option(
+            metavar="ADDRESS",
+            help="A Dask scheduler whose workers see the same files.",
+            rich_help_panel=RUNNING,
+        ),
+    ] = None
+
+
+@dataclass(frozen=True)
+class Embedding:
+    stage: Annotated[
+        str | None, Option(help="The encoder stage to pool: 1 to 5, or all.", show_default="the model's")
+    ] = None
+    pooling: Annotated[
+        str | None, Option(help="mean, std or max, or several as in mean+std.", show_default="the model's")
+    ] = None
+
+
+@dataclass(frozen=True)
+class Learning:
+    """The arguments of `Settings.preset`."""
+
+    name: Annotated[
+        Literal["default", "paper"],
+        Option("--preset", help="Our settings or the paper's.", rich_help_panel=LEARNING),
+    ] = "default"
+    epochs: Annotated[
+        int | None, Option(help="Passes over the training windows.", rich_help_panel=LEARNING)
+    ] = None
+    windows: Annotated[
+        int | None, Option(help="Train on this many windows, in place of --epochs.", rich_help_panel=LEARNING)
+    ] = None
+    batch: Annotated[
+        int | None, Option("--batch-size", help="Windows in a step.", rich_help_panel=LEARNING)
+    ] = None
+    learning_rate: Annotated[
+        float | None, Option("--lr", help="The highest learning rate.", rich_help_panel=LEARNING)
+    ] = None
+    seed: Annotated[int, Option(help="Seed of the split and of training.", rich_help_panel=LEARNING)] = 0
+    device: Annotated[
+        Literal["auto", "cpu", "cuda"], Option(help="Where PyTorch runs.", rich_help_panel=RUNNING)
+    ] = "auto"
+
+
+def with_groups(command: Callable[..., None]) -> Callable[..., None]:
+    """Typer has no groups of options: this shows it a dataclass parameter as that class's fields."""
+    parameters = signature(command).parameters.values()
+    groups: dict[str, Any] = {one.name: one.annotation for one in parameters if is_dataclass(one.annotation)}
+
+    @wraps(command)
+    def run(**given: Any) -> None:
+        for name, group in groups.items():
+            given[name] = group(**{field: given.pop(field) for field in signature(group).parameters})
+        command(**given)
+
+    run.__signature__ = Signature(  # type: ignore[attr-defined]
+        [
+            each.replace(kind=each.KEYWORD_ONLY)
+            for one in parameters
+            for each in (signature(one.annotation).parameters.values() if one.name in groups else [one])
+        ]
+    )
+    return run
 
 
 def whole_numbers(text: str) -> tuple[int, ...]:

@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from himae.cli import options as o
-from himae.cli.console import Reporter, describe, printable, reporting, say
+from himae.cli.console import Reporter, describe, reporting, say
 from himae.errors import InputError, UsageError
 from himae.observer import Outcome
+from himae.report.cells import printable
 
 if TYPE_CHECKING:
     import polars as pl
@@ -25,22 +26,21 @@ DEMO_RHYTHMS = ("sinus", "pvc", "sinus", "af", "sinus", "bigeminy")
 def screen(
     files: o.Files,
     output: Annotated[Path, typer.Option("-o", "--output", dir_okay=False, help="A .csv or .parquet file.")],
+    *,
     report: Annotated[Path | None, typer.Option(dir_okay=False, help="Also write this HTML page.")] = None,
     model: o.ModelName = None,
     gate: Annotated[
         bool, typer.Option(help="Give no score to windows that the quality head finds noisy.")
     ] = True,
-    rate: o.Rate = None,
-    channel: o.Channel = None,
-    polarity: o.Polarity = None,
-    workers: o.Workers = None,
-    cluster: o.Cluster = None,
+    reading: o.Reading,
+    running: o.Workers,
     device: o.ScoringDevice = "cpu",
 ) -> None:
     """Score every 10 s of each recording for PVC, AF and heart rate.
 
-    Example: `himae screen BVP.csv -o scores.csv --report report.html`.
     With `-` as FILE it follows text on standard input, and with `-o -` it prints rows as they come.
+
+    Example: `himae screen BVP.csv -o scores.csv --report report.html`
     """
     from himae.model import SCREEN, load
     from himae.screening import list_inputs, screening_job, tables
@@ -58,13 +58,13 @@ def screen(
             from himae.stream import stream_text
 
             _write(
-                stream_text(sys.stdin.buffer, job, Options("-", rate, channel, polarity), reporter),
+                stream_text(sys.stdin.buffer, job, Options("-", **vars(reading)), reporter),
                 output,
                 reporter,
             )
         else:
-            inputs = _apart_from(output, list_inputs(files, rate, channel, polarity))
-            _write(tables(job, inputs, workers, cluster, reporter, report), output, reporter)
+            inputs = _apart_from(output, list_inputs(files, **vars(reading)))
+            _write(tables(job, inputs, running.workers, running.cluster, reporter, report), output, reporter)
         if report:
             say(f"Wrote {report}")
 
@@ -72,14 +72,11 @@ def screen(
 def embed(
     files: o.Files,
     output: Annotated[Path, typer.Option("-o", "--output", dir_okay=False, help="A .parquet or .npz file.")],
+    *,
     model: o.ModelName = None,
-    stage: o.Stage = None,
-    pooling: o.Pooling = None,
-    rate: o.Rate = None,
-    channel: o.Channel = None,
-    polarity: o.Polarity = None,
-    workers: o.Workers = None,
-    cluster: o.Cluster = None,
+    embedding: o.Embedding,
+    reading: o.Reading,
+    running: o.Workers,
     device: o.ScoringDevice = "cpu",
 ) -> None:
     """Write an embedding for every 10 s of each recording.
@@ -90,13 +87,13 @@ def embed(
     from himae.screening import embedding_job, list_inputs, tables
 
     _require_suffix(output, ".parquet", ".npz")
-    job = embedding_job(load(model or BASE, device), stage, pooling)
-    inputs = _apart_from(output, list_inputs(files, rate, channel, polarity))
+    job = embedding_job(load(model or BASE, device), embedding.stage, embedding.pooling)
+    inputs = _apart_from(output, list_inputs(files, **vars(reading)))
     with reporting("embedded") as reporter:
-        _write(tables(job, inputs, workers, cluster, reporter), output, reporter)
+        _write(tables(job, inputs, running.workers, running.cluster, reporter), output, reporter)
 
 
-def info(files: o.Files, rate: o.Rate = None, channel: o.Channel = None, polarity: o.Polarity = None) -> None:
+def info(files: o.Files, reading: o.Reading) -> None:
     """Show how each file is read, with no model: channel, rate, polarity and usable windows.
 
     Example: `himae info PPG.csv`
@@ -106,7 +103,7 @@ def info(files: o.Files, rate: o.Rate = None, channel: o.Channel = None, polarit
     from himae.signal.conditioning import Conditioning
 
     with reporting() as reporter:
-        for given in list_inputs(files, rate, channel, polarity):
+        for given in list_inputs(files, **vars(reading)):
             try:
                 source = open_source(given, Conditioning())
                 blocks = () if source.rows.is_empty() else source.blocks()
@@ -118,9 +115,14 @@ def info(files: o.Files, rate: o.Rate = None, channel: o.Channel = None, polarit
 
 
 def demo(
-    folder: Annotated[Path, typer.Argument(metavar="[DIR]", file_okay=False)] = Path("himae-demo"),
+    folder: Annotated[
+        Path, typer.Argument(metavar="[DIR]", file_okay=False, help="The folder to write to.")
+    ] = Path("himae-demo"),
 ) -> None:
-    """Simulate six minutes of a watch's signal, screen it, and compare the flags with the truth."""
+    """Simulate six minutes of a watch's signal, screen it, and compare the flags with the truth.
+
+    Example: `himae demo`
+    """
     import polars as pl
 
     from himae.io.output import write_table
@@ -131,7 +133,13 @@ def demo(
     counts = pl.Series(2_000_000 - 1_000 * simulation.recording.samples).round().cast(int)
     write_table(pl.select(time_s=pl.int_range(len(counts)) / 25, ppg=counts), recording)
     write_table(simulation.labels(), truth)
-    screen([recording], scores, folder / "report.html", polarity="down")
+    screen(
+        [recording],
+        scores,
+        report=folder / "report.html",
+        reading=o.Reading(polarity="down"),
+        running=o.Workers(),
+    )
 
     table = (
         pl.read_csv(scores, glob=False)
