@@ -43,20 +43,26 @@ def _checked(table: pl.DataFrame, by: Sequence[str]) -> pl.DataFrame:
     if nested := [name for name in (*REQUIRED, *by) if table.schema[name].is_nested()]:
         raise InputError(f"column {nested[0]} holds lists: give one value in each row.")
 
-    split = _splits(_names(table["split"]))
+    covariates = [table[name].alias(covariate(name)) for name in by]
+    extra_runs = {name: detail for name, detail in EXTRA_RUNS.items() if _marks_extra_runs(table, name)}
+    take = table.drop_in_place  # so that each column of text is freed once it is coded
+    split = _splits(take("split"))
     scored = split != "train"  # train rows only say who was trained on
-    columns = [split, _names(table["task"]), _names(table["person_id"])]
-    columns += [_names(table[name], scored) for name in ("model", "regime", "sample_id")]
-    columns += [_numbers(table[name], scored) for name in VALUES]
-    if "fold" in table.columns and table["fold"].null_count() < len(table):
-        columns.append(_names(table["fold"]))
-    for name, detail in EXTRA_RUNS.items():
-        if _marks_extra_runs(table, name):
-            filled = table[name].is_not_null()
-            columns.append(_numbers(table[name], filled))
-            if detail in table.columns:
-                columns.append(_numbers(table[detail], table[detail].is_not_null()).set(~filled, None))
-    return pl.DataFrame([*columns, *(table[name].alias(covariate(name)) for name in by)])
+    columns = [split, _coded(take("task")), _names(take("person_id"))]
+    columns += [
+        _coded(take("model"), scored),
+        _coded(take("regime"), scored),
+        _names(take("sample_id"), scored),
+    ]
+    columns += [_numbers(take(name), scored) for name in VALUES]
+    if "fold" in table.columns and table["fold"].count():
+        columns.append(_names(take("fold")))
+    for name, detail in extra_runs.items():
+        filled = table[name].is_not_null()
+        columns.append(_numbers(table[name], filled))
+        if detail in table.columns:
+            columns.append(_numbers(table[detail], table[detail].is_not_null()).set(~filled, None))
+    return pl.DataFrame([*columns, *covariates])
 
 
 def _marks_extra_runs(table: pl.DataFrame, name: str) -> bool:
@@ -75,10 +81,22 @@ def _names(column: pl.Series, needed: pl.Series | bool = True) -> pl.Series:
     return text
 
 
+def _coded(column: pl.Series, needed: pl.Series | bool = True) -> pl.Series:
+    """A column of a few names, in a byte or two for each row."""
+    names = _names(column, needed)
+    return names.cast(pl.Enum(_distinct(names)))
+
+
+def _distinct(column: pl.Series) -> pl.Series:
+    """In order of appearance. Long tables repeat their names, so each run is looked at once."""
+    return column.filter(column.ne_missing(column.shift())).drop_nulls().unique(maintain_order=True)
+
+
 def _splits(column: pl.Series) -> pl.Series:
-    found = {text: SPELLINGS.get(text.lower()) for text in column.unique()}
-    splits = column.replace_strict(found, return_dtype=pl.Enum(PARTS))
-    _refuse_rows(column, splits.is_null(), "train, validation or test")
+    coded = _coded(column)
+    found = {text: SPELLINGS.get(text.lower()) for text in _distinct(coded)}
+    splits = coded.replace_strict(found, return_dtype=pl.Enum(PARTS))
+    _refuse_rows(coded, splits.is_null(), "train, validation or test")
     return splits
 
 

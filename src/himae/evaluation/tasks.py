@@ -86,7 +86,9 @@ def _groups(table: pl.DataFrame | pl.LazyFrame, keys: list[str]) -> Iterator[tup
 
 def _refuse_leaks(rows: pl.DataFrame) -> None:
     fold = ["fold"] if "fold" in rows.columns else []
-    places = rows.lazy().select("person_id", *fold, "split").unique().collect().sort(pl.all())
+    places = (
+        rows.lazy().select("person_id", *fold, "split").unique().collect(engine="streaming").sort(pl.all())
+    )
     leaks = places.filter(pl.len().over("person_id", *fold) > 1)
     if len(leaks):
         where = f" of fold {leaks['fold'][0]}" if fold else ""
