@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test
+.PHONY: demo test package picture
 
 demo: .venv/installed
 	$(BIN)/himae demo
@@ -11,6 +11,20 @@ test: .venv/installed
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/pytest
+
+# The wheel is built from the sdist, so a file that the sdist lacks is noticed too.
+package:
+	rm -rf build/package dist
+	$(PYTHON) -m venv build/package
+	build/package/bin/pip install --quiet build
+	build/package/bin/python -m build
+	build/package/bin/pip install --quiet dist/*.whl
+	cd build/package && bin/himae demo
+
+picture: .venv/installed
+	$(BIN)/himae demo
+	chromium --headless --no-sandbox --disable-background-networking --hide-scrollbars \
+		--window-size=1100,760 --screenshot=docs/report.png himae-demo/report.html
 
 # PyTorch, and the ExecuTorch that accepts it, are pinned for development only.
 .venv/installed: pyproject.toml $(wildcard src/himae/engine/*.py)
