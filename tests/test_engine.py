@@ -6,14 +6,15 @@ import pytest
 import torch
 
 import himae
-from himae.config import Config, Pooling
-from himae.engine import native
+from himae.config import Config, Head, Pooling
+from himae.engine import layout, native
 from himae.engine.layout import EVERYTHING
 from himae.engine.native import NativeEncoder
 from himae.engine.targets import ARM, X86
-from himae.nn import HiMAE, PooledEncoder
+from himae.nn import HiMAE, PooledEncoder, Predictor
 from himae.nn.weights import to_arrays
 from himae.signal.conditioning import Conditioning
+from himae.signal.windows import STATUS_NAMES
 
 
 @pytest.fixture(scope="module")
@@ -54,8 +55,61 @@ def test_other_machines_schedules_give_the_same_numbers_on_this_one(other, windo
 
     build(replace(other, features=native.supported()[0].features), tmp_path / "kernel.so")
     model = himae.load("screen")
-    ours = NativeEncoder(model.arrays, tmp_path / "kernel.so").embed(windows, EVERYTHING)
-    assert_close(ours, by_pytorch(model, windows))
+    ours = NativeEncoder(model.arrays, model.config, other, tmp_path / "kernel.so")
+    expected = by_pytorch(model, Conditioning().apply(windows))
+    assert_close(ours.embed(windows, EVERYTHING, Conditioning()), expected)
+    assert_close(ours.score(windows, Conditioning())[:, :4], model.score_raw(windows))
+
+
+@pytest.mark.parametrize("rate", [15, 24.9, 25, 64, 100, 125.1, 1024, 2000])
+def test_the_kernel_conditions_any_rate_as_numpy_does(rate):
+    samples = round(10 * rate)
+    wave = himae.simulate(50, "pvc", rate=rate, motion=0.2).recording.samples[: 4 * samples]
+    raw = (2e6 + 1000 * wave + 100 * np.arange(len(wave)) / rate).reshape(4, samples)
+    model = himae.load("screen")
+    assert_close(model.embed_raw(raw, EVERYTHING), by_pytorch(model, Conditioning().apply(raw)))
+
+
+@pytest.mark.parametrize("classes", [3, 20])
+def test_heads_of_each_kind_equal_pytorch(classes, windows):
+    """Twenty classes are more than the kernel holds."""
+    torch.manual_seed(0)
+    base, pooling = himae.load("base"), Pooling(4, ("max", "mean"))
+    heads = (
+        Head("a", "binary"),
+        Head("b", "multiclass", tuple(map(str, range(classes)))),
+        Head("c", "regression"),
+    )
+    network = Predictor(PooledEncoder(base.new_encoder(), pooling), 256, heads).eval()
+    model = himae.Model(Config(pooling=pooling, heads=heads), to_arrays(network))
+    with torch.no_grad():
+        a, b, c = network(torch.from_numpy(windows)[:, None]).split([1, classes, 1], dim=1)
+    ours = np.stack(list(model.score_conditioned(windows).values()), axis=1)
+    assert_close(ours, torch.cat([a.sigmoid(), b.softmax(1), c], dim=1).numpy())
+
+
+def test_extreme_logits_keep_their_order(windows):
+    model = himae.load("screen")
+    model.arrays["linear.weight"] = np.zeros_like(model.arrays["linear.weight"])
+    logits = np.float32([-200, -30, 0, 200])
+    model.arrays["linear.bias"] = logits
+    pvc, af, _, quality = model.score_raw(windows[:1])[0]
+    assert (pvc, af, quality) == (pytest.approx(0, abs=1e-20), pytest.approx(np.exp(-30), rel=1e-3, abs=0), 1)
+
+
+@pytest.mark.parametrize("isa", native.supported(), ids=lambda isa: isa.name)
+def test_the_kernels_status_and_flags_are_those_of_screen(isa):
+    raw = himae.simulate(120, ["sinus", "af", "pvc"], rate=25).recording.samples.reshape(-1, 250).copy()
+    raw[1], raw[3] = np.random.default_rng(0).normal(size=250), raw[3].clip(max=np.median(raw[3]))
+    raw[5, :40], raw[7, 100:150], raw[9, 100:150] = 1, np.nan, 9.9e37
+    model = himae.load("screen")
+    results = NativeEncoder(model.arrays, model.config, isa).run(raw, Conditioning(), layout.EMBEDDING)
+    table, words = himae.screen(himae.Recording(raw.ravel(), 25, polarity="up")), results.view(np.int32)
+    assert STATUS_NAMES[words[:, layout.STATUS]].tolist() == table["status"].to_list()
+    assert set(table["status"]) == set(STATUS_NAMES)
+    flags = words[words[:, layout.STATUS] == 0, layout.FLAGS : layout.FLAGS + 2]
+    np.testing.assert_array_equal(flags, table.filter(status="ok")["pvc_flag", "af_flag"])
+    assert np.flatnonzero(np.isnan(results[:, layout.SCORES])).tolist() == [7, 9]
 
 
 @pytest.mark.parametrize(

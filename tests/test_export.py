@@ -1,3 +1,4 @@
+import ctypes
 import os
 import re
 import shutil
@@ -14,6 +15,7 @@ from himae.export import export, graphs, watch
 from himae.export.check import sample_counts
 from himae.nn import Encoder, PooledEncoder, Predictor
 from himae.nn.weights import to_arrays
+from himae.signal.windows import STATUS_NAMES
 
 HEADS = (
     Head('a"*/ <b>', "binary", ("0", "1"), 0.5),
@@ -91,16 +93,25 @@ def test_the_watch_folder_is_small_and_has_each_abi(folder):
 @pytest.mark.parametrize("source", ["simulated", "real"])
 @pytest.mark.parametrize(
     ("place", "qemu", "compiler"),
-    [("armv7", "qemu-arm", "arm-linux-gnueabihf"), ("aarch64", "qemu-aarch64", "aarch64-linux-gnu")],
+    [
+        ("linux/armv7", "qemu-arm", "arm-linux-gnueabihf"),
+        ("jniLibs/armeabi-v7a", "qemu-arm", "arm-linux-gnueabihf"),
+        ("linux/aarch64", "qemu-aarch64", "aarch64-linux-gnu"),
+        ("jniLibs/arm64-v8a", "qemu-aarch64", "aarch64-linux-gnu"),
+    ],
 )
 def test_arm_builds_match_python_on_a_512_kb_stack(folder, place, qemu, compiler, source, request, tmp_path):
+    """The Android builds call nothing and pass no floats, so Linux can load them too."""
     golden = folder / "selftest/golden.bin"
     if source == "real":
         counts = himae.read(request.getfixturevalue("data") / "formats/galaxy-watch5.csv").samples[:5000]
         vectors = watch.golden_vectors(himae.load("screen"), [(25, one) for one in counts.reshape(20, 250)])
         assert (vectors["status"] == 0).any()
         vectors.tofile(golden := tmp_path / "golden.bin")
-    library = folder / "linux" / place
+    library, code = tmp_path, bytearray((folder / place / "libhimae.so").read_bytes())
+    if place.endswith("v7a"):
+        code[37] = 4  # the ELF header's mark for passing floats in registers, which Debian's loader wants
+    (library / "libhimae.so").write_bytes(code)
     build = [
         folder / "selftest/selftest.c",
         f"-I{folder}/include",
@@ -163,6 +174,23 @@ def test_ones_own_heads_go_on_the_watch_and_their_names_stay_names(tmp_path, mon
     monkeypatch.setattr(watch, "ANDROID", {})
     assert export(own_model(), "watch", tmp_path) < 1e-3
     assert "HIMAE_OUTPUT_A_B_,\n    HIMAE_OUTPUT_RHYTHM_X," in (tmp_path / "include/himae.h").read_text()
+
+
+@pytest.mark.parametrize("gate", [True, False])
+def test_ones_own_model_gets_the_status_on_the_watch_that_it_gets_from_screen(gate, desktop_library):
+    """The library is another export's: any library takes any model."""
+    model, counts = own_model(), sample_counts(10, 25)
+    counts[0] = np.random.default_rng(0).normal(2e6, 1000, 250)
+    weights = watch.blob.make_blob(model, himae.load("screen") if gate else None)
+    library, results = ctypes.CDLL(str(desktop_library)), np.zeros(len(counts), watch.RESULT)
+    assert library.himae_is_model(weights.ctypes, ctypes.c_size_t(weights.nbytes))
+    assert not library.himae_is_model(weights.ctypes, ctypes.c_size_t(weights.nbytes // 2))
+    for i, window in enumerate(counts):
+        library.himae_screen(weights.ctypes, window.ctypes, 25, -1, results[i:].ctypes)
+    table = himae.screen(himae.Recording(counts.ravel(), 25, polarity="down"), model, gate=gate)
+    assert STATUS_NAMES[results["status"]].tolist() == table["status"].to_list()
+    assert ("noisy" in table["status"]) == gate
+    np.testing.assert_allclose(results["scores"][:, 4], table["age"], rtol=1e-3, atol=1e-3)
 
 
 def test_a_watch_export_refuses_what_it_cannot_do(tmp_path):

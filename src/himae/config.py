@@ -3,6 +3,7 @@
 import json
 import math
 from dataclasses import asdict, dataclass, field
+from functools import cached_property
 from itertools import pairwise
 from typing import Any, Literal, Self
 
@@ -115,6 +116,11 @@ class Config:
         if self.gate not in (None, *(head.name for head in self.heads if head.kind == "binary")):
             raise UsageError(f"The gate {self.gate!r} is not one of the binary heads.")
 
+    @cached_property
+    def outputs(self) -> list[str]:
+        """The names of all the heads' score columns."""
+        return [name for head in self.heads for name in head.outputs]
+
     def tensor_shapes(self) -> dict[str, tuple[int, ...]]:
         """What `model.safetensors` must hold."""
         shape, tensors = self.architecture, dict[str, tuple[int, ...]]()
@@ -131,7 +137,7 @@ class Config:
             normed_convolution(f"encoder.stages.{i}.main", 0, inputs, width, shape.kernel)
             normed_convolution(f"encoder.stages.{i}.main", 3, width, width, shape.kernel)
             normed_convolution(f"encoder.stages.{i}.shortcut", 0, inputs, width, 1)
-        if outputs := sum(len(head.outputs) for head in self.heads):
+        if outputs := len(self.outputs):
             layer("linear", (outputs, self.pooling.width(shape)), outputs)
             return tensors
         for i, (inputs, width) in enumerate(pairwise(reversed(shape.widths))):

@@ -11,7 +11,7 @@ import safetensors.numpy
 from numpy.typing import ArrayLike, NDArray
 
 from himae.config import Config, Head, Pooling
-from himae.engine import native
+from himae.engine import layout, native
 from himae.errors import InputError, UsageError
 from himae.io.output import atomic
 from himae.signal.conditioning import Conditioning
@@ -23,7 +23,6 @@ BUNDLED = Path(__file__).parent / "weights"
 BASE, SCREEN = BUNDLED / "base", BUNDLED / "screen"
 CONFIG, WEIGHTS = "config.json", "model.safetensors"
 CHECKPOINT_SUFFIXES = (".ckpt", ".pt", ".pth")
-BLOCK = 256  # windows conditioned at a time, which keeps them in cache
 UNFILTERED = Conditioning(band=None)
 
 
@@ -41,43 +40,33 @@ class Model:
 
         A window with a missing sample gives NaN.
         """
-        chosen = self.config.pooling.override(stage, pooling)
-        raw = self._as_windows(x)
-        windows, conditioning = np.empty(raw.shape, np.float32), self.config.conditioning
-        with np.errstate(invalid="ignore", over="ignore"):  # a window that is not finite spoils only itself
-            for start in range(0, len(raw), BLOCK):
-                windows[start : start + BLOCK] = conditioning.apply(raw[start : start + BLOCK])
-        embeddings = self.embed_conditioned(windows, chosen)
-        embeddings[np.isnan(windows[:, 0])] = np.nan
-        return embeddings
+        return self.embed_raw(self._as_windows(x), self.config.pooling.override(stage, pooling))
 
     def score(self, x: ArrayLike) -> dict[str, NDArray[np.float32]]:
         """Each head's output for windows as `embed` takes them: probabilities, or values in the label's unit.
 
         No window is rejected here, however noisy; `himae.screen` does that.
         """
-        return self._read_out(self.embed(x))
+        return self.named(self.score_raw(self._as_windows(x)))
 
-    def score_conditioned(self, windows: NDArray[np.float32]) -> dict[str, NDArray[np.float32]]:
-        return self._read_out(self.embed_conditioned(windows))
+    def embed_raw(self, raw: NDArray, pooling: Pooling | None = None) -> NDArray[np.float32]:
+        """For (N, n) windows of the model's duration, at any rate."""
+        return self._embed(raw, pooling, self.config.conditioning)
+
+    def score_raw(self, raw: NDArray) -> NDArray[np.float32]:
+        """(N, outputs), for windows as `embed_raw` takes them."""
+        return self._score(raw, self.config.conditioning)
 
     def embed_conditioned(
         self, windows: NDArray[np.float32], pooling: Pooling | None = None
     ) -> NDArray[np.float32]:
-        """By the native engine, or by PyTorch for a GPU or for a shape other than the card's."""
-        pooling = pooling or self.config.pooling
-        if self.device == "cpu" and native.fits(self.config.architecture, windows.shape[1]):
-            return self._native.embed(windows, pooling)
-        from himae.nn.heads import PooledEncoder
-        from himae.nn.inference import run
+        return self._embed(windows, pooling, None)
 
-        return run(PooledEncoder(self._encoder, pooling), windows, self.device)
+    def score_conditioned(self, windows: NDArray[np.float32]) -> dict[str, NDArray[np.float32]]:
+        return self.named(self._score(windows, None))
 
-    def _read_out(self, embeddings: NDArray[np.float32]) -> dict[str, NDArray[np.float32]]:
-        self.require_heads()
-        return activate(
-            self.config.heads, embeddings @ self.arrays["linear.weight"].T + self.arrays["linear.bias"]
-        )
+    def named(self, scores: NDArray[np.float32]) -> dict[str, NDArray[np.float32]]:
+        return dict(zip(self.config.outputs, scores.T.copy(), strict=True))
 
     def passes_gate(self, scores: dict[str, NDArray[np.float32]]) -> NDArray[np.bool_]:
         """Which windows the quality head accepts: all of them, if there is none."""
@@ -109,9 +98,37 @@ class Model:
         """A worker that is sent the same model again keeps the encoder that it has prepared."""
         return _rebuild, (self.config.to_json(), safetensors.numpy.save(self.arrays), self.device)
 
+    def _embed(
+        self, windows: NDArray, pooling: Pooling | None, conditioning: Conditioning | None
+    ) -> NDArray[np.float32]:
+        pooling = pooling or self.config.pooling
+        if self._is_native(windows, conditioning):
+            return self._native.embed(windows, pooling, conditioning)
+        from himae.nn.heads import PooledEncoder
+        from himae.nn.inference import run
+
+        windows = conditioning.apply(windows) if conditioning else windows
+        embeddings = run(PooledEncoder(self._encoder, pooling), windows, self.device)
+        embeddings[np.isnan(windows[:, 0])] = np.nan
+        return embeddings
+
+    def _score(self, windows: NDArray, conditioning: Conditioning | None) -> NDArray[np.float32]:
+        self.require_heads()
+        outputs = len(self.config.outputs)
+        if outputs <= layout.OUTPUTS and self._is_native(windows, conditioning):
+            return self._native.score(windows, conditioning)[:, :outputs]
+        embeddings = self._embed(windows, None, conditioning)
+        logits = embeddings @ self.arrays["linear.weight"].T + self.arrays["linear.bias"]
+        return np.stack(list(activate(self.config.heads, logits).values()), axis=1)
+
+    def _is_native(self, windows: NDArray, conditioning: Conditioning | None) -> bool:
+        """PyTorch takes over on a GPU, and for a shape other than the card's."""
+        length = conditioning.length if conditioning else windows.shape[1]
+        return self.device == "cpu" and native.fits(self.config.architecture, length)
+
     @cached_property
     def _native(self) -> native.NativeEncoder:
-        return native.NativeEncoder(self.arrays)
+        return native.NativeEncoder(self.arrays, self.config)
 
     @cached_property
     def _encoder(self) -> "Encoder":
@@ -129,6 +146,12 @@ class Model:
                 f"not {raw.shape}. For a recording at any rate, use himae.screen or himae.embed."
             )
         return raw.reshape(len(raw), conditioning.length)
+
+
+def judge_of(model: Model) -> Model | None:
+    """The model whose quality head is this one's gate: itself, else `screen` if their windows are alike."""
+    judge = model if model.config.gate else load(SCREEN, model.device)
+    return judge if judge.config.conditioning == model.config.conditioning else None
 
 
 def activate(heads: tuple[Head, ...], outputs: NDArray) -> dict[str, NDArray[np.float32]]:

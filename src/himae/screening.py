@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from himae.config import Config, Pooling
 from himae.errors import InputError, UsageError
 from himae.io.sources import Input, open_source
-from himae.model import BASE, SCREEN, Model, load
+from himae.model import BASE, SCREEN, Model, judge_of, load
 from himae.observer import QUIET, Observer, Outcome
 from himae.parallel import batches, parallel_map
 from himae.signal.conditioning import Conditioning
@@ -76,12 +76,8 @@ def embed(
 
 
 def screening_job(model: Model, gate: bool = True) -> Job:
-    """A model with no quality head of its own borrows the bundled one, if their windows are alike."""
     model.require_heads()
-    judge = (model if model.config.gate else load(SCREEN, model.device)) if gate else None
-    if judge and judge.config.conditioning != model.config.conditioning:
-        judge = None
-    return Job(model.config, partial(_scores, model, judge))
+    return Job(model.config, partial(_scores, model, judge_of(model) if gate else None))
 
 
 def embedding_job(model: Model, stage: int | str | None, pooling: str | None) -> Job:
@@ -177,16 +173,12 @@ def window_table(
 
 
 def _scores(model: Model, judge: Model | None, windows: Windows) -> tuple[NDArray[np.uint8], pl.DataFrame]:
-    status, signal = windows.status.copy(), windows.signal[windows.ok]
-    scores = (judge or model).score_conditioned(signal)
+    outputs = windows.map((judge or model).score_raw)
     if judge:
-        passed = judge.passes_gate(scores)
-        status[np.flatnonzero(windows.ok)[~passed]] = Status.NOISY
-        scores = (
-            {k: v[passed] for k, v in scores.items()}
-            if judge is model
-            else model.score_conditioned(signal[passed])
-        )
+        passed = judge.passes_gate(judge.named(outputs))
+        windows = windows.rejecting(~passed)
+        outputs = outputs[passed] if judge is model else windows.map(model.score_raw)
+    scores = model.named(outputs)
     columns: dict[str, NDArray] = {}
     for head in model.config.heads:
         if head.name != model.config.gate:
@@ -194,9 +186,9 @@ def _scores(model: Model, judge: Model | None, windows: Windows) -> tuple[NDArra
             if head.threshold is not None:
                 flags = scores[head.name].astype(float) >= head.threshold
                 columns[f"{head.name}_flag"] = flags.astype(np.int8)
-    return status, pl.DataFrame(columns)
+    return windows.status, pl.DataFrame(columns)
 
 
 def _embeddings(model: Model, pooling: Pooling, windows: Windows) -> tuple[NDArray[np.uint8], pl.DataFrame]:
-    embeddings = model.embed_conditioned(windows.signal[windows.ok], pooling)
+    embeddings = windows.map(partial(model.embed_raw, pooling=pooling))
     return windows.status, pl.DataFrame({"embedding": embeddings})

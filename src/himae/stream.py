@@ -20,7 +20,7 @@ from himae.observer import Observer, Outcome
 from himae.screening import Job, screening_job, window_table
 from himae.signal.polarity import decide_polarity
 from himae.signal.recording import Polarity, Recording, check_options
-from himae.signal.windows import STATUS_NAMES, Windows, cut, whole_windows
+from himae.signal.windows import STATUS_NAMES, cut, whole_windows
 
 VOTERS = 30  # windows held back to decide an unknown polarity
 HEAD_LINES = 450  # enough for any header, and some rows under it
@@ -49,10 +49,9 @@ class _Cursor:
         windows = cut(recording, self.next_s + starts, conditioning)
         if not self.polarity and len(starts):
             self.polarity = decide_polarity(windows.signal[windows.ok])
-        upright = Windows(-windows.signal if self.polarity == "down" else windows.signal, windows.status)
         rows = pl.DataFrame({"start_s": (self.done + np.arange(len(starts))) * float(conditioning.seconds)})
         self.done += len(starts)
-        return window_table(recording.name, rows, *self.job.compute(upright))
+        return window_table(recording.name, rows, *self.job.compute(windows.upright(self.polarity)))
 
 
 class Stream:

@@ -4,6 +4,14 @@ import platform
 from dataclasses import dataclass
 from pathlib import Path
 
+Tiles = tuple[int, ...]
+"""For each stage, how many steps Winograd's method gives at once. Longer tiles need fewer multiplications
+and more weights."""
+
+SHORT, LONG = (4,) * 5, (8,) * 5
+MIXED = (8, 8, 8, 8, 4)  # the last stage has too few long tiles to fill 32 registers
+AVX2 = "sse41-avx-f16c-fma-avx2"
+
 
 @dataclass(frozen=True)
 class InstructionSet:
@@ -16,6 +24,8 @@ class InstructionSet:
     vectors: int
     steps: int
     """A matrix product keeps `vectors` x `steps` accumulators of `lanes` floats in registers."""
+    tiles: Tiles = SHORT
+    unroll: int = 4
 
     @property
     def library(self) -> Path:
@@ -23,10 +33,10 @@ class InstructionSet:
 
 
 X86 = (
-    InstructionSet("avx512", "sse41-avx-f16c-fma-avx2-avx512-avx512_skylake", ("AVX512_SKX",), 16, 2, 8),
-    InstructionSet("avx2", "sse41-avx-f16c-fma-avx2", ("AVX2", "FMA3"), 8, 2, 4),
+    InstructionSet("avx512", f"{AVX2}-avx512-avx512_skylake", ("AVX512_SKX",), 16, 2, 8, MIXED),
+    InstructionSet("avx2", AVX2, ("AVX2", "FMA3"), 8, 2, 4, LONG),
     InstructionSet("baseline", "", (), 4, 2, 4),
 )
 ARM = (InstructionSet("neon", "", (), 4, 4, 4),)
-ARM32 = InstructionSet("neon32", "", (), 4, 2, 4)  # half the registers
+ARM32 = InstructionSet("neon32", "", (), 4, 2, 4, unroll=1)  # half the registers, which unrolling overflows
 OURS = X86 if platform.machine().lower() in ("x86_64", "amd64") else ARM

@@ -10,15 +10,23 @@ FORMATS = ("watch", "onnx", "executorch", "torchscript")
 
 
 def export(
-    model: Model | str | PathLike[str], format: str, output: str | PathLike[str], *, linux: bool = False
+    model: Model | str | PathLike[str],
+    format: str,
+    output: str | PathLike[str],
+    *,
+    linux: bool = False,
+    gate: bool = True,
 ) -> float:
-    """Returns the largest difference found. `linux` adds Linux on ARM to a watch export."""
+    """Returns the largest difference found.
+
+    For a watch, `linux` adds Linux on ARM, and `gate` rejects noisy windows as `himae.screen` does.
+    """
     if format not in FORMATS or (linux and format != "watch"):
         raise UsageError(f"The format is one of {', '.join(FORMATS)}, and only watch takes --linux.")
     if format == "watch":
         from himae.export.watch import export_watch
 
-        return export_watch(load(model), Path(output), linux)
+        return export_watch(load(model), Path(output), linux, gate)
     from himae.export.graphs import export_graph
 
     return export_graph(load(model), format, Path(output))

@@ -18,7 +18,7 @@ from himae.signal.polarity import decide_polarity
 from himae.signal.recording import Polarity, Recording
 from himae.signal.windows import STATUS_NAMES, Windows, cut, whole_windows
 
-BLOCK = 1024  # windows conditioned at a time
+BLOCK, BLOCK_RATE = 1024, 128  # windows cut at a time, and the rate above which they are fewer
 VOTERS = 256  # windows that vote on an unknown polarity
 
 
@@ -65,14 +65,12 @@ class Source:
         """The rows with their windows, systole up, a block at a time."""
         if self.understood.error:
             raise InputError(self.understood.error)
-        for rows in self.rows.iter_slices(BLOCK):
+        size = round(BLOCK * min(BLOCK_RATE / (self.understood.rate or BLOCK_RATE), 1))
+        for rows in self.rows.iter_slices(size):
             yield rows, self.upright(rows["start_s"].to_numpy())
 
     def upright(self, start_s: NDArray) -> Windows:
-        windows = self.cut(start_s)
-        if self.understood.polarity == "down":
-            np.negative(windows.signal, out=windows.signal)
-        return windows
+        return self.cut(start_s).upright(self.understood.polarity)
 
     def outcome(self, statuses: Iterable[NDArray]) -> Outcome:
         """What was understood, with a count of the blocks' statuses."""

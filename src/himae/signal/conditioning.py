@@ -12,6 +12,8 @@ from numpy.typing import NDArray
 
 from himae.errors import UsageError
 
+SAMPLES_PER_PASS = 1 << 18  # keeps the windows in the processor's cache
+
 
 @dataclass(frozen=True)
 class Conditioning:
@@ -47,10 +49,16 @@ class Conditioning:
     def apply(self, raw: NDArray) -> NDArray[np.float32]:
         """Condition (N, n) windows of any offset, gain and rate to (N, length), each spanning [-1, 1]."""
         analysis, synthesis = matrices(self, raw.shape[1])
-        # The offset goes before the cast: float32 cannot hold a pulse of 1,000 on counts of 2,000,000.
-        centred = np.empty(raw.shape, np.float32)
-        np.subtract(raw, raw[:, :1], out=centred, dtype=np.float64, casting="same_kind")
-        return to_unit_range(centred @ analysis @ synthesis)
+        windows = np.empty((len(raw), self.length), np.float32)
+        step = max(SAMPLES_PER_PASS // raw.shape[1], 1)
+        with np.errstate(invalid="ignore", over="ignore"):  # a window that is not finite spoils only itself
+            for start in range(0, len(raw), step):
+                # The offset goes first: float32 cannot hold a pulse of 1,000 on counts of 2,000,000.
+                part = raw[start : start + step]
+                centred = np.empty(part.shape, np.float32)
+                np.subtract(part, part[:, :1], out=centred, dtype=np.float64, casting="same_kind")
+                to_unit_range(np.matmul(centred @ analysis, synthesis, out=windows[start : start + step]))
+        return windows
 
 
 def to_unit_range(windows: NDArray[np.float32]) -> NDArray[np.float32]:

@@ -1,7 +1,9 @@
 """Cutting a recording into windows, and the hard rules that reject one."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from enum import IntEnum
+from functools import cached_property
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -16,7 +18,6 @@ BRIDGED_SHARE = 0.1
 FLAT_SECONDS = 1.5
 ROUNDING = 1e-12  # a window that varies by less than this share of its level is flat
 CLIPPED_SHARE = 0.15
-SAMPLES_PER_PASS = 1 << 18  # keeps the raw windows in the processor's cache
 
 
 class Status(IntEnum):
@@ -32,13 +33,40 @@ STATUS_NAMES = np.array([status.name.lower() for status in Status])
 
 @dataclass(frozen=True)
 class Windows:
-    signal: NDArray[np.float32]
-    """(N, L), conditioned; zeros where the status is not OK."""
     status: NDArray[np.uint8]
+    conditioning: Conditioning
+    groups: list[tuple[NDArray[np.intp], NDArray[np.float64]]]
+    """The windows that are OK, by their number of samples: which they are, and their raw samples."""
 
     @property
     def ok(self) -> NDArray[np.bool_]:
         return self.status == Status.OK
+
+    @cached_property
+    def signal(self) -> NDArray[np.float32]:
+        """(N, L), conditioned; zeros where the status is not OK."""
+        signal = np.zeros((len(self.status), self.conditioning.length), np.float32)
+        for rows, raw in self.groups:
+            signal[rows] = self.conditioning.apply(raw)
+        return signal
+
+    def map(self, function: Callable[[NDArray], NDArray]) -> NDArray:
+        """The rows that `function` makes of the raw windows that are OK, in order."""
+        groups = self.groups or [(np.empty(0, np.intp), np.empty((0, self.conditioning.length)))]
+        results = [function(raw) for _, raw in groups]
+        order = np.concatenate([rows for rows, _ in groups]).argsort()
+        return results[0] if len(results) == 1 else np.concatenate(results)[order]
+
+    def upright(self, polarity: str | None) -> "Windows":
+        return (
+            replace(self, groups=[(rows, -raw) for rows, raw in self.groups]) if polarity == "down" else self
+        )
+
+    def rejecting(self, noisy: NDArray[np.bool_]) -> "Windows":
+        """Without those of the OK windows that are `noisy`."""
+        status = self.status.copy()
+        status[np.flatnonzero(self.ok)[noisy]] = Status.NOISY
+        return replace(self, status=status, groups=[_only_ok(status, *group) for group in self.groups])
 
 
 def whole_windows(duration: float, seconds: float, hop: float | None = None) -> NDArray:
@@ -50,16 +78,18 @@ def whole_windows(duration: float, seconds: float, hop: float | None = None) -> 
 def cut(recording: Recording, start_s: NDArray, conditioning: Conditioning) -> Windows:
     """The windows that begin at `start_s`, with the polarity in which they were recorded."""
     first, count = recording.locate(start_s, conditioning.seconds)
-    signal = np.zeros((len(first), conditioning.length), np.float32)
-    status = np.full(len(first), Status.GAP, np.uint8)
-    for n in np.unique(count[count > 1]).tolist():
+    status, groups = np.full(len(first), Status.GAP, np.uint8), []
+    for n in sorted(set(count[count > 1].tolist())):
         rows = np.flatnonzero(count == n)
-        for part in np.array_split(rows, min(len(rows), -(-len(rows) * n // SAMPLES_PER_PASS))):
-            raw = sliding_window_view(recording.samples, n)[first[part]]
-            status[part] = _repair_and_judge(raw, n / conditioning.seconds)
-            ok = status[part] == Status.OK
-            signal[part[ok]] = conditioning.apply(raw if ok.all() else raw[ok])
-    return Windows(signal, status)
+        raw = sliding_window_view(recording.samples, n)[first[rows]]
+        status[rows] = _repair_and_judge(raw, n / conditioning.seconds)
+        groups.append(_only_ok(status, rows, raw))
+    return Windows(status, conditioning, groups)
+
+
+def _only_ok(status: NDArray[np.uint8], rows: NDArray, raw: NDArray) -> tuple[NDArray, NDArray]:
+    ok = status[rows] == Status.OK
+    return (rows, raw) if ok.all() else (rows[ok], raw[ok])
 
 
 def _repair_and_judge(raw: NDArray[np.float64], rate: float) -> NDArray[np.uint8]:

@@ -10,13 +10,13 @@ import jinja2
 import numpy as np
 from numpy.typing import NDArray
 
-from himae.engine.build import compile_into, link_shared, this_host, zig_cc
+from himae.engine.build import ARMV7, OBJECTS, compile_into, link_shared, this_host, zig_cc
+from himae.engine.layout import OUTPUTS
 from himae.engine.targets import ARM, ARM32, OURS, X86
 from himae.errors import HimaeError, UsageError
 from himae.export.check import TOLERANCE, difference, sample_counts
 from himae.export.watch import blob
-from himae.export.watch.pipeline import Screener
-from himae.model import Model
+from himae.model import Model, judge_of
 from himae.signal.recording import Recording
 from himae.signal.windows import Status, cut
 
@@ -28,25 +28,24 @@ PLACES = {
     "Himae.java": "java/org/himae",
     "selftest.c": "selftest",
 }
-ARMV7 = "-mcpu=cortex_a9"  # NEON, which every Wear OS watch has, and nothing newer
 ANDROID = {
-    "jniLibs/armeabi-v7a": ("arm-32-android", ARM32, ["arm-linux-androideabi", ARMV7]),
+    "jniLibs/armeabi-v7a": ("arm-32-android", ARM32, ARMV7["android"]),
     "jniLibs/arm64-v8a": ("arm-64-android", ARM[0], ["aarch64-linux-android"]),
     "jniLibs/x86_64": ("x86-64-android", X86[-1], ["x86_64-linux-android"]),
 }
 LINUX = {
-    "linux/armv7": ("arm-32-linux", ARM32, ["arm-linux-gnueabihf", ARMV7]),
+    "linux/armv7": ("arm-32-linux", ARM32, ARMV7["linux"]),
     "linux/aarch64": ("arm-64-linux", ARM[0], ["aarch64-linux-gnu"]),
 }
 ALONE = ("-nostdlib", "-ffreestanding", "-fno-stack-protector", "-Wl,-z,defs", "-Wl,-z,max-page-size=16384")
-GOLDEN = np.dtype(
-    [("rate", "<i4"), ("counts", "<i4", 1000), ("status", "<i4"), ("scores", "<f4", blob.OUTPUTS)]
-)
-RESULT = np.dtype([("status", "i4"), ("scores", "f4", blob.OUTPUTS), ("flags", "i4", blob.OUTPUTS)])
+GOLDEN = np.dtype([("rate", "<i4"), ("counts", "<i4", 1000), ("status", "<i4"), ("scores", "<f4", OUTPUTS)])
+RESULT = np.dtype([("status", "i4"), ("scores", "f4", OUTPUTS), ("flags", "i4", OUTPUTS)])
 
 
-def export_watch(model: Model, folder: Path, linux: bool = False) -> float:
-    weights, golden = blob.make_blob(model), golden_vectors(model)
+def export_watch(model: Model, folder: Path, linux: bool = False, gate: bool = True) -> float:
+    model.require_heads()
+    judge = judge_of(model) if gate else None
+    weights, golden = blob.make_blob(model, judge), golden_vectors(model, gate=gate)
     if folder.is_file() or (any(folder.glob("*")) and not (folder / "assets/himae.bin").exists()):
         raise UsageError(f"{folder} holds other files: export to a new folder, and copy from it.")
     folder.parent.mkdir(parents=True, exist_ok=True)
@@ -55,15 +54,15 @@ def export_watch(model: Model, folder: Path, linux: bool = False) -> float:
         TemporaryDirectory(ignore_cleanup_errors=True) as build,
     ):
         staged = Path(scratch)
-        _write_sources(model, staged)
+        _write_sources(model, judge, weights.nbytes, staged)
         for name, array in (("assets/himae.bin", weights), ("selftest/golden.bin", golden)):
             (staged / name).parent.mkdir(exist_ok=True)
             array.tofile(staged / name)
         largest = _check(host_library(staged, Path(build)), weights, golden, len(model.arrays["linear.bias"]))
         for place, (host, isa, target) in (ANDROID | LINUX if linux else ANDROID).items():
-            compile_into(Path(build), Screener(isa).pipeline(), host, isa)
+            compile_into(Path(build), host, isa)
             (staged / place).mkdir(parents=True)
-            sources = (*_library_sources(staged), FILES / "freestanding.c", "kernel.o")
+            sources = (*_library_sources(staged), FILES / "freestanding.c", *OBJECTS)
             zig_cc(
                 Path(build),
                 "-target",
@@ -81,21 +80,23 @@ def export_watch(model: Model, folder: Path, linux: bool = False) -> float:
 
 def host_library(export: Path, build: Path) -> Path:
     """The same library for this machine."""
-    compile_into(build, Screener(OURS[-1]).pipeline(), this_host(), OURS[-1])
+    compile_into(build, this_host(), OURS[-1])
     return link_shared(build, this_host(), *_library_sources(export))
 
 
-def golden_vectors(model: Model, recordings: list[tuple[int, NDArray]] | None = None) -> NDArray:
+def golden_vectors(
+    model: Model, recordings: list[tuple[int, NDArray]] | None = None, gate: bool = True
+) -> NDArray:
     """Windows of counts with systole down, each with its rate, and what Python makes of them."""
     if recordings is None:
         recordings = [(rate, counts) for rate in (25, 100) for counts in sample_counts(10, rate)]
         first = recordings[0][1]
         recordings += [(25, np.full(250, 7)), (25, first.clip(max=int(np.median(first))))]
-    golden = np.zeros(len(recordings), GOLDEN)
+    golden, judge = np.zeros(len(recordings), GOLDEN), judge_of(model) if gate else None
     for vector, (rate, counts) in zip(golden, recordings, strict=True):
         window = cut(Recording(-counts, rate), np.zeros(1), model.config.conditioning)
         scores = model.score_conditioned(window.signal)
-        noisy = window.ok[0] and not model.passes_gate(scores)[0]
+        noisy = window.ok[0] and judge and not judge.passes_gate(judge.score_conditioned(window.signal))[0]
         vector["rate"], vector["status"] = rate, Status.NOISY if noisy else window.status[0]
         vector["counts"][: len(counts)] = counts
         vector["scores"][: len(scores)] = np.concatenate(list(scores.values()))
@@ -113,20 +114,19 @@ def _check(library: Path, weights: NDArray, golden: NDArray, outputs: int) -> fl
 
 
 def _library_sources(export: Path) -> list[str | Path]:
-    return ["-fPIC", f"-I{export / 'include'}", f"-DMAGIC={blob.MAGIC}", FILES / "himae.c", FILES / "jni.c"]
+    macros = (f"-D{name}={value}" for name, value in blob.MACROS.items())
+    return [f"-I{export / 'include'}", *macros, FILES / "himae.c", FILES / "jni.c"]
 
 
-def _write_sources(model: Model, folder: Path) -> None:
-    names = [name for head in model.config.heads for name in head.outputs]
-    words = [
-        re.sub(r"[^A-Z0-9]+", "_", name.upper()) for name in names
-    ]  # a label must not be able to write code
+def _write_sources(model: Model, judge: Model | None, size: int, folder: Path) -> None:
+    # A label must not be able to write code.
+    words = [re.sub(r"[^A-Z0-9]+", "_", name.upper()) for name in model.config.outputs]
     values = {
         "outputs": [f"{word}_{i}" if words.count(word) > 1 else word for i, word in enumerate(words)],
         "statuses": [status for status in Status if status != Status.GAP],
-        "most_outputs": blob.OUTPUTS,
-        "model_bytes": 4 * blob.SIZE,
-        "gated": bool(model.config.gate),
+        "most_outputs": OUTPUTS,
+        "model_bytes": size,
+        "gate": "none" if judge is None else "own" if judge is model else "borrowed",
         "tolerance": TOLERANCE,
     }
     for name, place in PLACES.items():

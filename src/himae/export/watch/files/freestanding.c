@@ -14,6 +14,10 @@ void *memset(void *to, int value, size_t size) {
 }
 
 #ifdef __arm__
-void __aeabi_memcpy8(void *to, const void *from, size_t size) { memcpy(to, from, size); }
-void __aeabi_memclr8(void *to, size_t size) { memset(to, 0, size); }
+#define FOR_ALIGNMENT(bytes) \
+    void __aeabi_memcpy##bytes(void *to, const void *from, size_t size) { memcpy(to, from, size); } \
+    void __aeabi_memclr##bytes(void *to, size_t size) { memset(to, 0, size); }
+FOR_ALIGNMENT()
+FOR_ALIGNMENT(4)
+FOR_ALIGNMENT(8)
 #endif
