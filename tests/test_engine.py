@@ -57,8 +57,8 @@ def test_other_machines_schedules_give_the_same_numbers_on_this_one(other, windo
     model = himae.load("screen")
     ours = NativeEncoder(model.arrays, model.config, other, tmp_path / "kernel.so")
     expected = by_pytorch(model, Conditioning().apply(windows))
-    assert_close(ours.embed(windows, EVERYTHING, Conditioning()), expected)
-    assert_close(ours.score(windows, Conditioning())[:, :4], model.score_raw(windows))
+    assert_close(ours.embed(windows, EVERYTHING, raw=True), expected)
+    assert_close(ours.score(windows, raw=True), model.score_raw(windows))
 
 
 @pytest.mark.parametrize("rate", [15, 24.9, 25, 64, 100, 125.1, 1024, 2000])
@@ -103,7 +103,7 @@ def test_the_kernels_status_and_flags_are_those_of_screen(isa):
     raw[1], raw[3] = np.random.default_rng(0).normal(size=250), raw[3].clip(max=np.median(raw[3]))
     raw[5, :40], raw[7, 100:150], raw[9, 100:150] = 1, np.nan, 9.9e37
     model = himae.load("screen")
-    results = NativeEncoder(model.arrays, model.config, isa).run(raw, Conditioning(), layout.EMBEDDING)
+    results = NativeEncoder(model.arrays, model.config, isa).run(raw, True, layout.EMBEDDING)
     table, words = himae.screen(himae.Recording(raw.ravel(), 25, polarity="up")), results.view(np.int32)
     assert STATUS_NAMES[words[:, layout.STATUS]].tolist() == table["status"].to_list()
     assert set(table["status"]) == set(STATUS_NAMES)

@@ -51,22 +51,22 @@ class Model:
 
     def embed_raw(self, raw: NDArray, pooling: Pooling | None = None) -> NDArray[np.float32]:
         """For (N, n) windows of the model's duration, at any rate."""
-        return self._embed(raw, pooling, self.config.conditioning)
+        return self._embed(raw, pooling, raw=True)
 
     def score_raw(self, raw: NDArray) -> NDArray[np.float32]:
         """(N, outputs), for windows as `embed_raw` takes them."""
-        return self._score(raw, self.config.conditioning)
+        return self._score(raw, raw=True)
 
     def embed_conditioned(
         self, windows: NDArray[np.float32], pooling: Pooling | None = None
     ) -> NDArray[np.float32]:
-        return self._embed(windows, pooling, None)
+        return self._embed(windows, pooling, raw=False)
 
     def score_conditioned(self, windows: NDArray[np.float32]) -> dict[str, NDArray[np.float32]]:
-        return self.named(self._score(windows, None))
+        return self.named(self._score(windows, raw=False))
 
     def named(self, scores: NDArray[np.float32]) -> dict[str, NDArray[np.float32]]:
-        return dict(zip(self.config.outputs, scores.T.copy(), strict=True))
+        return dict(zip(self.config.outputs, np.ascontiguousarray(scores.T), strict=True))
 
     def passes_gate(self, scores: dict[str, NDArray[np.float32]]) -> NDArray[np.bool_]:
         """Which windows the quality head accepts: all of them, if there is none."""
@@ -98,33 +98,32 @@ class Model:
         """A worker that is sent the same model again keeps the encoder that it has prepared."""
         return _rebuild, (self.config.to_json(), safetensors.numpy.save(self.arrays), self.device)
 
-    def _embed(
-        self, windows: NDArray, pooling: Pooling | None, conditioning: Conditioning | None
-    ) -> NDArray[np.float32]:
+    def _embed(self, windows: NDArray, pooling: Pooling | None, raw: bool) -> NDArray[np.float32]:
         pooling = pooling or self.config.pooling
-        if self._is_native(windows, conditioning):
-            return self._native.embed(windows, pooling, conditioning)
+        if self._is_native(windows, raw):
+            return self._native.embed(windows, pooling, raw)
         from himae.nn.heads import PooledEncoder
         from himae.nn.inference import run
 
-        windows = conditioning.apply(windows) if conditioning else windows
+        windows = self.config.conditioning.apply(windows) if raw else windows
         embeddings = run(PooledEncoder(self._encoder, pooling), windows, self.device)
         embeddings[np.isnan(windows[:, 0])] = np.nan
         return embeddings
 
-    def _score(self, windows: NDArray, conditioning: Conditioning | None) -> NDArray[np.float32]:
+    def _score(self, windows: NDArray, raw: bool) -> NDArray[np.float32]:
+        if 0 < len(self.config.outputs) <= layout.OUTPUTS and self._is_native(windows, raw):
+            return self._native.score(windows, raw)
         self.require_heads()
-        outputs = len(self.config.outputs)
-        if outputs <= layout.OUTPUTS and self._is_native(windows, conditioning):
-            return self._native.score(windows, conditioning)[:, :outputs]
-        embeddings = self._embed(windows, None, conditioning)
-        logits = embeddings @ self.arrays["linear.weight"].T + self.arrays["linear.bias"]
+        logits = self._embed(windows, None, raw) @ self.arrays["linear.weight"].T + self.arrays["linear.bias"]
         return np.stack(list(activate(self.config.heads, logits).values()), axis=1)
 
-    def _is_native(self, windows: NDArray, conditioning: Conditioning | None) -> bool:
+    def _is_native(self, windows: NDArray, raw: bool) -> bool:
         """PyTorch takes over on a GPU, and for a shape other than the card's."""
-        length = conditioning.length if conditioning else windows.shape[1]
-        return self.device == "cpu" and native.fits(self.config.architecture, length)
+        return self.device == "cpu" and self._fits and (raw or windows.shape[1] == layout.LENGTH)
+
+    @cached_property
+    def _fits(self) -> bool:
+        return native.fits(self.config.architecture, self.config.conditioning.length)
 
     @cached_property
     def _native(self) -> native.NativeEncoder:
@@ -136,6 +135,8 @@ class Model:
 
     def _as_windows(self, x: Any) -> NDArray:
         conditioning = self.config.conditioning
+        if type(x) is np.ndarray and x.dtype.kind == "f" and x.shape[1:] == (conditioning.length,):
+            return x
         try:
             raw = np.atleast_2d(x if getattr(x, "dtype", None) == np.float32 else np.asarray(x, np.float64))
         except (TypeError, ValueError) as error:

@@ -5,7 +5,6 @@ cos(m + d) = cos m cos d - sin m sin d. So a table over the offsets and one over
 matrix, and the two samples at each offset share their multiplications.
 """
 
-from functools import lru_cache
 from itertools import accumulate
 from typing import Any
 
@@ -39,7 +38,6 @@ def size(samples: int) -> int:
     return RAW_OFFSETS + 2 * ORDERS * offsets_in_block(samples)
 
 
-@lru_cache(maxsize=16)
 def tables(conditioning: Conditioning, samples: int) -> NDArray[np.float32]:
     """Order 0 is a constant, which scaling removes, so its column measures the slope instead."""
     orders, half = np.arange(ORDERS), offsets_in_block(samples)

@@ -6,8 +6,9 @@ import sys
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache
+from functools import lru_cache, partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy._core._multiarray_umath import __cpu_features__
@@ -22,8 +23,9 @@ from himae.signal.conditioning import Conditioning
 
 WINDOWS_PER_TASK = 8
 
+_pointer: Callable[[Any], object] = (ctypes.c_char * 0).from_buffer  # it keeps its array alive
 
-@cache
+
 def fits(shape: Architecture, length: int) -> bool:
     """Whether the kernel can run this encoder on windows of this length: both must be the card's."""
     return length == LENGTH and shape == Architecture(patch=shape.patch, mask_ratio=shape.mask_ratio)
@@ -36,8 +38,8 @@ def supported() -> list[InstructionSet]:
 class NativeEncoder:
     """Uses the best instruction set of this processor, or the one that HIMAE_ISA names.
 
-    With `conditioning`, the methods take raw windows at any rate; without, conditioned ones. A window with
-    a missing sample gives NaN. `score` needs the `config` that describes the heads.
+    Windows are conditioned ones, or `raw` ones at any rate; one with a missing sample gives NaN. `config`
+    describes the conditioning and the heads. A call evicts Python from the cache, so the path is kept short.
     """
 
     def __init__(
@@ -47,49 +49,50 @@ class NativeEncoder:
         isa: InstructionSet | None = None,
         library: Path | None = None,
     ) -> None:
-        isa = isa or _chosen()
+        config, isa = config or Config(), isa or _chosen()
         self._kernel = ctypes.CDLL(str(library or isa.library)).himae_run
-        pointer, number = ctypes.c_void_p, ctypes.c_int
-        self._kernel.argtypes = [pointer, number, number, pointer, pointer, pointer, number]
         self._kernel.restype = None
-        self._weights = pack(arrays, isa.tiles, config)
-        self._weights_at = self._weights.ctypes.data
+        self._weights = _pointer(pack(arrays, isa.tiles, config))
+        self._conditioning, self._scores = config.conditioning, slice(SCORES, SCORES + len(config.outputs))
+        self._tables = lru_cache(maxsize=16)(partial(_tables, config.conditioning))
 
-    def embed(
-        self, windows: NDArray, pooling: Pooling, conditioning: Conditioning | None = None
-    ) -> NDArray[np.float32]:
-        return self.run(windows, conditioning, EMBEDDING + WIDTH, EMBEDDING + columns(pooling))
+    def embed(self, windows: NDArray, pooling: Pooling, raw: bool = False) -> NDArray[np.float32]:
+        return self.run(windows, raw, EMBEDDING + WIDTH, EMBEDDING + columns(pooling))
 
-    def score(self, windows: NDArray, conditioning: Conditioning | None = None) -> NDArray[np.float32]:
-        """A column for each output, and then unused ones."""
-        return self.run(windows, conditioning, FLAGS)[:, SCORES:]
+    def score(self, windows: NDArray, raw: bool = False) -> NDArray[np.float32]:
+        return self.run(windows, raw, FLAGS)[:, self._scores]
 
     def run(
-        self, windows: NDArray, conditioning: Conditioning | None, words: int, keep: NDArray | None = None
+        self, windows: NDArray, raw: bool, words: int, keep: NDArray | None = None
     ) -> NDArray[np.float32]:
         """The first `words` of each window's results, or those of them that `keep` lists."""
-        if conditioning and not cosines.covers(conditioning, windows.shape[1]):
-            windows, conditioning = conditioning.apply(windows), None
-        if not conditioning and windows.shape[1:] != (LENGTH,):
-            raise UsageError(f"The engine takes windows of shape (N, {LENGTH}), not {windows.shape}.")
-        tables = cosines.tables(conditioning, windows.shape[1]) if conditioning else None
-
-        def some(windows: NDArray) -> NDArray[np.float32]:
-            raw, results = windows.astype(np.float64, "C"), np.empty((len(windows), words), np.float32)
-            tables_at = None if tables is None else tables.ctypes.data
-            self._kernel(raw.ctypes.data, *raw.shape, tables_at, self._weights_at, results.ctypes.data, words)
-            return results if keep is None else results.take(keep, axis=1)
-
+        tables = self._tables(windows.shape[1]) if raw else None
+        if tables is None:
+            windows = self._conditioning.apply(windows) if raw else windows
+            if windows.shape[1:] != (LENGTH,):
+                raise UsageError(f"The engine takes windows of shape (N, {LENGTH}), not {windows.shape}.")
         if len(windows) <= WINDOWS_PER_TASK:
-            return some(windows)
+            return self._call(windows, tables, words, keep)
         joined = np.empty((len(windows), words if keep is None else len(keep)), np.float32)
 
         def work(starts: Iterator[int]) -> None:
             for start in starts:
-                joined[start : start + WINDOWS_PER_TASK] = some(windows[start : start + WINDOWS_PER_TASK])
+                task = slice(start, start + WINDOWS_PER_TASK)
+                joined[task] = self._call(windows[task], tables, words, keep)
 
         _share(work, range(0, len(windows), WINDOWS_PER_TASK))
         return joined
+
+    def _call(
+        self, windows: NDArray, tables: object, words: int, keep: NDArray | None
+    ) -> NDArray[np.float32]:
+        given, results = windows.astype(np.float64, "C"), np.empty((len(windows), words), np.float32)
+        self._kernel(_pointer(given), *given.shape, tables, self._weights, _pointer(results), words)
+        return results if keep is None else results.take(keep, axis=1)
+
+
+def _tables(conditioning: Conditioning, samples: int) -> object:
+    return _pointer(cosines.tables(conditioning, samples)) if cosines.covers(conditioning, samples) else None
 
 
 def _chosen() -> InstructionSet:
