@@ -1,7 +1,7 @@
 """Screening a signal while it arrives, in constant memory."""
 
-from collections.abc import Iterator
-from functools import partial
+from collections.abc import Callable, Iterator
+from functools import cache, partial
 from io import BytesIO
 from os import PathLike
 from typing import Any
@@ -11,19 +11,23 @@ import polars as pl
 from numpy.typing import ArrayLike
 
 from himae.errors import InputError, UsageError
+from himae.io.formats.devices import recognise
 from himae.io.formats.options import Options
 from himae.io.formats.tabular import from_table
 from himae.io.tables.files import reading
+from himae.io.tables.layout import Table
 from himae.io.tables.text import MAX_LINE, open_text
 from himae.model import SCREEN, Model, load
 from himae.observer import Observer, Outcome
 from himae.screening import Job, screening_job, window_table
 from himae.signal.polarity import decide_polarity
-from himae.signal.recording import Polarity, Recording, check_options
+from himae.signal.recording import Floats, Polarity, Recording, check_options
+from himae.signal.timing import Timekeeper, Timeline
 from himae.signal.windows import STATUS_NAMES, cut, whole_windows
 
 VOTERS = 30  # windows held back to decide an unknown polarity
 HEAD_LINES = 450  # enough for any header, and some rows under it
+CONTEXT_S = 60  # of lines that are kept after their windows are scored, since they tell jitter from holes
 
 
 class _Cursor:
@@ -105,37 +109,45 @@ class Stream:
 
 
 def stream_text(file: Any, job: Job, options: Options, observer: Observer) -> Iterator[pl.DataFrame]:
-    """Screen delimited text as it arrives. The ordinary reader sees its first lines and its latest ones."""
+    """Screen delimited text as it arrives. The ordinary reader sees its header and its latest lines."""
     check_options(options.rate, options.polarity)
     cursor, lines, partial_line, due = _Cursor(job), list[bytes](), b"", HEAD_LINES
     counts = dict.fromkeys(STATUS_NAMES.tolist(), 0)
 
-    def parsed() -> Recording:
+    keeper = Timekeeper()
+
+    @cache
+    def table() -> Table:
+        """The first lines settle the layout. The rows are whichever are held when it is read."""
+        return open_text(lambda: BytesIO(b"\n".join([*lines, b""])))
+
+    def parsed(fit: Callable[[Floats], Timeline]) -> Recording:
         with reading("text"):
-            return from_table(open_text(partial(BytesIO, b"\n".join([*lines, b""]))), options)
+            return from_table(table(), options, fit=fit)
 
     while True:
         block = file.read1(1 << 20)
         *whole, partial_line = (partial_line + (block or b"\n")).split(b"\n")
         if len(partial_line) > MAX_LINE:
             raise InputError("a stream needs one sample on each line")
-        lines += whole
+        lines += [line.rstrip(b"\r") for line in whole]
         if block and len(lines) < due:
             continue
-        recording = parsed()
+        recording = parsed(keeper.fit)
         if len(rows := cursor.advance(recording, 1, final=not block)):
             for status, count in rows["status"].value_counts().rows():
                 counts[status] += count
             yield rows
         if not block:
             break
-        lines_a_second = len(lines) / len(recording.samples) * recording.rate
-        needed = round((recording.duration - cursor.next_s + 2 * job.conditioning.seconds) * lines_a_second)
-        if len(lines) - needed - HEAD_LINES > job.conditioning.seconds * lines_a_second:
-            del lines[HEAD_LINES:-needed]
-            # With timestamps, the dropped lines leave a hole and time stands; without, it closes up.
-            lost_s = recording.duration - parsed().duration
-            cursor.dropped_s += lost_s if lost_s > job.conditioning.seconds / 2 else 0
+        header = table().layout.start + recognise(table())[1].header_rows
+        lines_a_second = (len(lines) - header) / len(recording.samples) * recording.rate
+        needed = round((recording.duration - cursor.next_s + CONTEXT_S) * lines_a_second)
+        if len(lines) - header - needed > CONTEXT_S * lines_a_second:
+            del lines[header:-needed]
+            # With timestamps, the rest keeps its times; without, it starts at 0 again.
+            rest = parsed(keeper.forget)
+            cursor.dropped_s += 0 if rest.clock.times[0] else recording.duration - rest.duration
         due = len(lines) + round(2 * lines_a_second)
 
     if not cursor.done:

@@ -64,6 +64,13 @@ class Clock:
         times = np.interp(positions, self.positions, self.times) + paused[holes_passed]
         return type(self)(self.rate, positions, times)
 
+    def after(self, position: float) -> Self:
+        """The clock of the samples from `position` on, which keep their times."""
+        later, start = self.positions > position, np.interp(position, self.positions, self.times)
+        return type(self)(
+            self.rate, np.r_[0, self.positions[later] - position], np.r_[start, self.times[later]]
+        )
+
 
 class Recording:
     """One channel of PPG.
@@ -146,7 +153,7 @@ def _as_samples(samples: ArrayLike) -> Floats:
     try:
         if np.iscomplexobj(samples):
             raise TypeError("they are complex")
-        if isinstance(samples, np.ma.MaskedArray):
+        if hasattr(samples, "mask") and isinstance(samples, np.ma.MaskedArray):  # spares importing np.ma
             samples = np.ma.filled(samples.astype(np.float64), np.nan)
         array = np.asarray(samples, dtype=np.float64)
     except (TypeError, ValueError) as error:

@@ -18,6 +18,7 @@ _HORIZON = 32  # packets for which a jump must last
 _COARSEST_TICK = 0.017  # seconds; the Windows clock ticks every 15.6 ms
 _LARGEST_CORRECTION = 1.0  # seconds; a longer step back is a restart, which no window may span
 _POINTS_PER_KNOT = 9
+_REMEMBERED = 2048  # the least number of points that stand for the stamps that a stream has dropped
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,28 +72,71 @@ def typical_step(times: Floats) -> float:
 
 def fit_timeline(times: Floats) -> Timeline:
     """The timeline of samples stamped with `times`: finite seconds, in the order of sampling."""
-    if (span := float(np.ptp(times))) > MAX_DAYS * 86400:
-        check_span(span, f" after sample {np.abs(np.diff(times)).argmax() + 1:,}")
-    surveys = [_survey_chunk(times, start) for start in range(0, len(times), _CHUNK)]
-    found = [survey for survey in surveys if survey and survey.period > 0]
-    if not found:
-        raise InputError("its timestamps do not advance: correct them, or remove them and give --rate")
-    rows, jump_rows, jumps, periods = (np.concatenate([survey[i] for survey in found]) for i in range(4))
-    period = float(np.median([survey.period for survey in found]))
+    return Timekeeper().fit(times)
 
-    missing = np.rint(jumps / periods).astype(np.int64)
-    brief = (missing > 0) & ((missing <= 8) | (jumps <= 0.1))
-    lost_so_far = np.cumsum(np.append(0, missing * brief))
-    skipped_so_far = np.cumsum(np.append(0, jumps * ~brief))
-    length = len(times) + int(lost_so_far[-1])
-    check_length(length)
 
-    passed = np.searchsorted(jump_rows, rows, side="right")
-    tolerance = max(period, float(np.median([survey.jitter for survey in found])))
-    clock = _fit(rows + lost_so_far[passed], times[rows] - skipped_so_far[passed], length, period, tolerance)
-    holes = ~brief & ((jumps > 0) | (jumps < -_LARGEST_CORRECTION))
-    clock = clock.with_holes((jump_rows + lost_so_far[1:])[holes], np.maximum(jumps[holes], 0))
-    return Timeline(clock, np.repeat(jump_rows[brief], missing[brief]))
+class Timekeeper:
+    """Fits a stream's latest stamps as the end of one long recording, of which it keeps a few points."""
+
+    def __init__(self) -> None:
+        self._past = np.empty((2, 0))  # positions, and times with the jumps taken out
+        self._start = np.zeros(3)  # what came before the first row, as `_Straightened.place` gives it
+
+    def fit(self, times: Floats) -> Timeline:
+        """Positions count from the first of these samples, and times from the start of the stream."""
+        self._latest = latest = _Straightened(times)
+        before, _, paused = self._start
+        positions, seconds = np.hstack([self._past, latest.points + self._start[:2, None]])
+        clock = _fit(positions, seconds, int(before) + latest.length, latest.period, latest.tolerance)
+        holes, pauses = latest.holes + before, latest.pauses
+        if not before:
+            return Timeline(clock.with_holes(holes, pauses), latest.lost)
+        return Timeline(clock.with_holes(np.r_[0, holes], np.r_[paused, pauses]).after(before), latest.lost)
+
+    def forget(self, times: Floats) -> Timeline:
+        """`fit`, for the same stamps as last time without the first ones, and from any origin."""
+        old, back = self._latest, len(times) // 2  # the two are matched far from either end
+        points = np.hstack([self._past, old.points + self._start[:2, None]])
+        self._start += old.place(len(old.times) - back) - _Straightened(times).place(len(times) - back)
+        spacing = 1 << (int(self._start[0]) // (2 * _REMEMBERED)).bit_length()
+        points = points[:, points[0] < self._start[0]]
+        self._past = points[:, np.unique(points[0] // spacing, return_index=True)[1]]
+        return self.fit(times)
+
+
+class _Straightened:
+    """Stamps with their jumps taken out: brief ones as lost samples, and the others as holes."""
+
+    def __init__(self, times: Floats) -> None:
+        if (span := float(np.ptp(times))) > MAX_DAYS * 86400:
+            check_span(span, f" after sample {np.abs(np.diff(times)).argmax() + 1:,}")
+        surveys = [_survey_chunk(times, start) for start in range(0, len(times), _CHUNK)]
+        found = [survey for survey in surveys if survey and survey.period > 0]
+        if not found:
+            raise InputError("its timestamps do not advance: correct them, or remove them and give --rate")
+        rows, jump_rows, jumps, periods = (np.concatenate([survey[i] for survey in found]) for i in range(4))
+        self.period = float(np.median([survey.period for survey in found]))
+        self.tolerance = max(self.period, float(np.median([survey.jitter for survey in found])))
+
+        missing = np.rint(jumps / periods).astype(np.int64)
+        brief = (missing > 0) & ((missing <= 8) | (jumps <= 0.1))
+        changes = np.array([missing * brief, -jumps * ~brief, np.maximum(jumps, 0) * ~brief])
+        self.times, self._jump_rows, self._so_far = (
+            times,
+            jump_rows,
+            np.pad(changes, ((0, 0), (1, 0))).cumsum(1),
+        )
+        self.length = len(times) + int(self._so_far[0, -1])
+        check_length(self.length)
+
+        holes = ~brief & ((jumps > 0) | (jumps < -_LARGEST_CORRECTION))
+        self.holes, self.pauses = (jump_rows + self._so_far[0, 1:])[holes], changes[2, holes]
+        self.points, self.lost = self.place(rows)[:2], np.repeat(jump_rows[brief], missing[brief])
+
+    def place(self, rows: Indices | int) -> Floats:
+        """The samples before a row, lost ones included; its time without jumps; the holes' seconds so far."""
+        lost, shift, paused = self._so_far[:, np.searchsorted(self._jump_rows, rows, side="right")]
+        return np.array([rows + lost, self.times[rows] + shift, paused])
 
 
 def _sorted_rows(times: Floats, samples: Floats) -> Indices:
@@ -123,6 +167,8 @@ def _packet_starts(times: Floats) -> Indices:
     low, usual, high = np.quantile(_thinned(steps), [0.25, 0.5, 0.75])
     # Even steps for more than 150 rows may be a usable stretch between holes, however close together.
     lag = min(75 if high - low < usual / 2 else 1024, max(1, len(steps) // 2))
+    if len(steps) < 4 * lag and len(steps) > 64:  # most lags would span a lone hole
+        times = np.cumsum(np.append(0, np.minimum(steps, 4 * np.sort(np.abs(steps))[-3])))
     pace = np.median(_thinned(times[lag:]) - _thinned(times[:-lag])) / lag
     together = abs(pace) * (0.25 if usual < pace / 4 else 0.06)
     return np.flatnonzero(np.append(True, np.abs(steps) > together))
@@ -229,9 +275,8 @@ def _lasting(candidates: Indices, excess: Floats, period: float, horizon: int) -
     return candidates[np.maximum(later, earlier) > period / 4]
 
 
-def _fit(rows: Indices, times: Floats, length: int, period: float, tolerance: float) -> Clock:
+def _fit(positions: Floats, times: Floats, length: int, period: float, tolerance: float) -> Clock:
     """The simplest clock that passes within `tolerance` seconds of the typical points."""
-    positions = rows.astype(np.float64)
     if len(positions) >= 4 * _POINTS_PER_KNOT:
         groups = np.arange(len(positions) // _POINTS_PER_KNOT * _POINTS_PER_KNOT).reshape(
             -1, _POINTS_PER_KNOT
@@ -240,7 +285,7 @@ def _fit(rows: Indices, times: Floats, length: int, period: float, tolerance: fl
         positions, times = positions[groups[:, 0] + median], times[groups[:, 0] + median]
 
     centred = positions - positions.mean()
-    slope = float(np.sum(centred * (times - times.mean())) / np.sum(centred**2)) if len(rows) > 1 else period
+    slope = float(np.sum(centred * (times - times.mean())) / np.sum(centred**2)) if len(times) > 1 else period
     residual = times - times.mean() - slope * centred
     if slope > 0 and np.abs(residual).max() <= tolerance:
         doubt = max(slope / 4, 3 * residual.std() * np.sqrt(12 / len(times)), np.ptp(residual))

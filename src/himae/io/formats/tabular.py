@@ -1,24 +1,33 @@
 """A recording from a table of any format."""
 
+from collections.abc import Callable
+
 import numpy as np
 import polars as pl
 
 from himae.errors import InputError
 from himae.io.formats.columns import Columns, choose_columns
 from himae.io.formats.devices import recognise
-from himae.io.formats.names import time_unit
+from himae.io.formats.names import names_ppg, time_unit
 from himae.io.formats.options import Options
 from himae.io.formats.stamps import Stamps, is_clock_text
-from himae.io.tables.cells import numbers, stripped
+from himae.io.tables.cells import normalise_name, numbers, stripped
 from himae.io.tables.layout import Table
 from himae.signal.recording import Clock, Floats, Recording, check_length, check_rate, check_span
 from himae.signal.timing import Timeline, fit_timeline, restore_order
 
+_MANIFESTS = ({"path", "person_id"}, {"local_path", "global_idx"})
 _FOOTER_ROWS = 16
 _AT_ONCE = 1 << 20
 
 
-def from_table(table: Table, options: Options, stated_rate: float | None = None) -> Recording:
+def from_table(
+    table: Table,
+    options: Options,
+    stated_rate: float | None = None,
+    fit: Callable[[Floats], Timeline] = fit_timeline,
+) -> Recording:
+    _refuse_manifest(table)
     table, device = recognise(table)
     if all(cells.count() <= device.header_rows for cells in table.head):
         raise InputError("holds a header but no samples")
@@ -39,7 +48,7 @@ def from_table(table: Table, options: Options, stated_rate: float | None = None)
         elif len(times) > 1 and (times[0] != times[-1] or times.any()):
             stamps.to_seconds(times, table.layout.names[clock_at], options.rate or rate)
             times, samples = restore_order(times, samples)
-            timeline = fit_timeline(times)
+            timeline = fit(times)
             rate = timeline.clock.rate
         del times  # before `fill` copies the samples
     return options.recording(
@@ -50,6 +59,15 @@ def from_table(table: Table, options: Options, stated_rate: float | None = None)
         polarity=device.polarity if device.owns(columns.label) else None,
         clock=timeline.clock if timeline else None,
     )
+
+
+def _refuse_manifest(table: Table) -> None:
+    names = {normalise_name(name) for name in table.layout.names}
+    if any(marks <= names for marks in _MANIFESTS) and not any(map(names_ppg, names)):
+        raise InputError(
+            "is a manifest, not a recording: give the files that it lists, or their folder. "
+            "Manifests are for prepare, pretrain, train and study"
+        )
 
 
 def _unit(table: Table, columns: Columns) -> float | None:
