@@ -189,3 +189,24 @@ def test_a_dask_cluster_does_the_same_work(many, manifest, store, tmp_path):
         assert_frame_equal(himae.screen(folder, cluster=cluster.scheduler_address), expected, abs_tol=1e-3)
         remote = himae.prepare(manifest, tmp_path, cluster=cluster.scheduler_address)
     np.testing.assert_allclose(remote[np.arange(96)], store[np.arange(96)], atol=1e-3)
+
+
+@pytest.mark.parametrize("files", [3, BATCH_FILES + 3])
+def test_a_parquet_file_that_aborts_its_reader_spoils_only_itself(files, tmp_path):
+    names = [f"{i:02}.parquet" for i in range(files)]
+    for name in names:
+        pl.DataFrame({"time_s": np.arange(500) / 25, "ppg": wave(20)}).write_parquet(tmp_path / name)
+    damaged = bytearray((tmp_path / names[1]).read_bytes())
+    damaged[damaged.index(b"\x2c\x15") + 2] |= 1  # the first page's number of values becomes negative
+    (tmp_path / names[1]).write_bytes(damaged)
+    with pytest.warns(UserWarning, match="01.parquet: .*damaged"):
+        assert len(himae.screen(tmp_path)) == 2 * (files - 1)
+    pl.DataFrame({"path": names, "person_id": names}).write_csv(tmp_path / "manifest.csv")
+    with pytest.warns(UserWarning, match="01.parquet: .*damaged"):
+        assert len(himae.prepare(tmp_path / "manifest.csv", tmp_path / "store")) == 2 * (files - 1)
+
+
+def test_a_manifest_is_not_taken_for_a_recording(tmp_path):
+    (tmp_path / "cohort.csv").write_text("path,person_id,age\na.csv,1,50\nb.csv,2,60\n")
+    with pytest.raises(himae.InputError, match="is a manifest"):
+        himae.screen(tmp_path / "cohort.csv")

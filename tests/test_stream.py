@@ -6,6 +6,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import himae
+from himae.signal.timing import Timekeeper
 
 
 def assert_same_rows(ours, whole):
@@ -58,6 +59,34 @@ def test_standard_input_gives_the_files_rows(cli, monkeypatch, tmp_path, timed):
     ours = screened_from_standard_input(cli, monkeypatch, tmp_path / "a.csv", "--rate", 25)
     assert ("gap" in ours["status"]) == timed
     assert_same_rows(ours, himae.screen(tmp_path / "a.csv", rate=25))
+
+
+def stamps_ms(kind, count):
+    rng, even = np.random.default_rng(0), 40 * np.arange(count)
+    return {
+        "jitter": 1.7e12 + even + rng.uniform(-40, 40, count),
+        "packets": 1.7e12 + (even[::25] + rng.exponential(30, count // 25)).repeat(25),
+        "overflow": even % 2**16,
+    }[kind].astype(int)
+
+
+@pytest.mark.parametrize("kind", ["jitter", "packets", "overflow"])
+def test_an_untidy_clock_on_standard_input_gives_the_files_rows(cli, monkeypatch, tmp_path, kind):
+    samples = himae.simulate(800, ["pvc", "af"], rate=25).recording.samples
+    pl.DataFrame({"time_ms": stamps_ms(kind, len(samples)), "ppg": samples}).write_csv(tmp_path / "a.csv")
+    ours = screened_from_standard_input(cli, monkeypatch, tmp_path / "a.csv")
+    assert_same_rows(ours, himae.screen(tmp_path / "a.csv"))
+
+
+def test_a_day_of_a_drifting_clock_keeps_its_time_in_constant_memory():
+    position = np.arange(25 * 86400)
+    true = position / 25.01 + 2 * np.sin(position / 3e5)
+    stamps, keeper = true + np.random.default_rng(0).uniform(-0.01, 0.01, len(true)), Timekeeper()
+    for end in range(20_000, len(stamps), 10_000):
+        keeper.fit(stamps[end - 20_000 : end] - stamps[end - 20_000])
+        clock = keeper.forget(stamps[end - 10_000 : end] - stamps[end - 10_000]).clock
+        assert clock.times[-1] == pytest.approx(true[end], abs=0.1)
+    assert keeper._past.shape[1] < 5000
 
 
 def test_a_real_empatica_file_on_standard_input(cli, monkeypatch, data):

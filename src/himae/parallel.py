@@ -2,8 +2,9 @@
 
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Executor, Future
+from concurrent.futures import BrokenExecutor, Executor, Future
 from contextlib import contextmanager
+from itertools import islice
 from typing import TypeVar
 
 from himae.errors import HimaeError
@@ -13,6 +14,14 @@ Result = TypeVar("Result")
 
 ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "POLARS_MAX_THREADS"), "1")
 BATCH_FILES, BATCH_BYTES = 32, 8 << 20
+AHEAD = 2  # items in flight for each worker
+
+
+class WorkerDied(HimaeError):
+    def __init__(self, suspects: int) -> None:
+        super().__init__("A worker process died, most likely for lack of memory. Lower --workers.")
+        self.suspects = suspects
+        """One of this many items, after those whose results have come, was the cause."""
 
 
 def batches(items: Sequence[Item], sizes: Sequence[int]) -> list[list[Item]]:
@@ -33,19 +42,60 @@ def parallel_map(
     items: Sequence[Item],
     workers: int | None = None,
     cluster: str | None = None,
+    apart: bool = False,
 ) -> Iterator[Result]:
-    """Results in order. Few are in flight at once, so memory does not grow with the number of items."""
-    if not cluster and (len(items) < 2 or workers == 1):
+    """Results in order. Few are in flight at once, so memory does not grow with the number of items.
+
+    One item, or one worker, needs no other process unless `apart` asks for it.
+    """
+    if not (cluster or apart) and (len(items) < 2 or workers == 1):
         yield from map(function, items)
         return
     with _dask(cluster) if cluster else _processes(workers, len(items)) as (executor, slots):
         pending: deque[Future[Result]] = deque()
         for item in items:
             pending.append(executor.submit(function, item))
-            if len(pending) > 2 * slots:
+            if len(pending) > AHEAD * slots:
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
+
+
+def map_batches(
+    function: Callable[[list[Item]], Result],
+    groups: Sequence[list[Item]],
+    workers: int | None,
+    cluster: str | None,
+    fragile: bool,
+    condemn: Callable[[Item], Item],
+) -> Iterator[Result]:
+    """`parallel_map` that outlives a file that kills its process: `condemn` makes of it one that only fails.
+
+    Where files are `fragile`, even one batch of several runs in another process.
+    """
+    left, apart = deque(groups), fragile and workers != 1 and sum(map(len, groups)) > 1
+    while left:
+        try:
+            for result in parallel_map(function, list(left), workers, cluster, apart):
+                left.popleft()
+                yield result
+        except WorkerDied as death:
+            suspects = [item for group in islice(left, death.suspects) for item in group]
+            killer = _first_killer(function, suspects)
+            if killer is None or (harmless := condemn(killer)) is killer:
+                raise
+            left, apart = (
+                deque([harmless if item is killer else item for item in group] for group in left),
+                True,
+            )
+
+
+def _first_killer(function: Callable[[list[Item]], object], items: list[Item]) -> Item | None:
+    with _processes(1, 1) as (executor, _):
+        for item in items:
+            if isinstance(executor.submit(function, [item]).exception(), BrokenExecutor):
+                return item
+    return None
 
 
 @contextmanager
@@ -56,8 +106,8 @@ def _processes(workers: int | None, items: int) -> Iterator[tuple[Executor, int]
     executor = loky.ProcessPoolExecutor(slots, env=ONE_THREAD, timeout=60)
     try:
         yield executor, slots
-    except loky.BrokenProcessPool as error:
-        raise HimaeError("A worker process died, most likely for lack of memory. Lower --workers.") from error
+    except BrokenExecutor as error:
+        raise WorkerDied(AHEAD * slots + 1) from error
     finally:
         executor.shutdown(kill_workers=True)
 

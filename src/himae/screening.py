@@ -15,7 +15,7 @@ from himae.errors import InputError, UsageError
 from himae.io.sources import Input, open_source
 from himae.model import BASE, SCREEN, Model, judge_of, load
 from himae.observer import QUIET, Observer, Outcome
-from himae.parallel import batches, parallel_map
+from himae.parallel import batches, map_batches
 from himae.signal.conditioning import Conditioning
 from himae.signal.recording import Polarity, Recording
 from himae.signal.windows import STATUS_NAMES, Status, Windows
@@ -124,7 +124,8 @@ def tables(
         page = ScreeningReport(job.config, detailed=len(inputs) <= MOST_IN_DETAIL)
     done = failed = 0
     observer.progress("Files", done, len(inputs))
-    results = parallel_map(partial(_run, job), groups, workers, cluster)
+    fragile = any(isinstance(one, Input) and one.fragile for one in inputs)
+    results = map_batches(partial(_run, job), groups, workers, cluster, fragile, _condemned)
     for (table, outcomes), group in zip(results, groups, strict=True):
         if len(inputs) == 1 and outcomes[0].error:
             raise InputError(f"{outcomes[0].name}: {outcomes[0].error}")
@@ -142,6 +143,10 @@ def tables(
         raise InputError(f"None of the {failed:,} inputs could be used.")
     if report:
         page.write(Path(report))
+
+
+def _condemned(given: Input | Recording) -> Input | Recording:
+    return given.condemned() if isinstance(given, Input) else given
 
 
 def _joined(parts: Iterable[pl.DataFrame]) -> pl.DataFrame:

@@ -160,3 +160,10 @@ def test_wrong_stamps_do_not_reorder_samples(wave, stamping):
 )
 def test_misplaced_rows_are_put_back(wave, rows):
     np.testing.assert_array_equal(restore_order(rows / 25, wave[rows])[1], wave)
+
+
+def test_a_long_hole_in_a_short_recording_with_heavy_jitter():
+    true = np.r_[0:450, 9000:9700] / 25
+    recording, _, count = replay(true + np.random.default_rng(0).uniform(-0.04, 0.04, len(true)), true)
+    assert recording.rate == pytest.approx(25, abs=0.1)
+    assert np.flatnonzero(count).tolist() == [0, *range(36 + (not count[36]), 38)]

@@ -28,6 +28,9 @@ class Entry:
     measurements: tuple[str, ...] = ()
     folder: Path = Path()
 
+    def condemned(self) -> "Entry":
+        return self if self.input.fatal else replace(self, input=self.input.condemned())
+
     def open(self, conditioning: Conditioning, hop: float | None) -> Source:
         """The input's windows that the manifest covers, each with its participant and labels."""
         source, seconds = open_source(self.input, conditioning, hop), conditioning.seconds

@@ -20,7 +20,7 @@ from himae.io.manifest import Entry, read_entries
 from himae.io.output import atomic, write_table, write_text
 from himae.io.store import INDEX, SAMPLE, Store
 from himae.observer import QUIET, Observer, Outcome
-from himae.parallel import batches, parallel_map
+from himae.parallel import batches, map_batches
 from himae.signal.conditioning import Conditioning
 from himae.signal.recording import Polarity
 
@@ -56,7 +56,8 @@ def prepare(
     shards: dict[str, int] = {}
     done, failure = 0, "every window was flat, clipped or in a gap"
     observer.progress("Cutting windows", done, len(entries))
-    for name, outcomes in parallel_map(write, groups, workers, cluster):
+    fragile = any(entry.input.fragile for entry in entries)
+    for name, outcomes in map_batches(write, groups, workers, cluster, fragile, Entry.condemned):
         shards[name] = sum(outcome.windows.get("ok", 0) for outcome in outcomes)
         for outcome in outcomes:
             failure = f"{outcome.name}: {outcome.error}" if outcome.error else failure

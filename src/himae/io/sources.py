@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -33,6 +33,16 @@ class Input:
     polarity: Polarity | None = None
     keys: tuple[str, ...] = ()
     """For one of the authors' pretraining shards, the groups that the index names."""
+    fatal: bool = field(default=False, repr=False)
+    """Whether reading it has killed a process."""
+
+    @property
+    def fragile(self) -> bool:
+        """A damaged Parquet file can make polars abort, which no handler catches."""
+        return self.path.suffix.lower() in (".parquet", ".pq")
+
+    def condemned(self) -> "Input":
+        return self if self.fatal else replace(self, fatal=True)
 
     @property
     def size(self) -> int:
@@ -82,6 +92,10 @@ def open_source(given: Input | Recording, conditioning: Conditioning, hop: float
     """Raises InputError, without naming the input, when it cannot be read."""
     if isinstance(given, Recording):
         source = _from_recording(given, given.name, conditioning, hop)
+    elif given.fatal:
+        raise InputError(
+            "its reader crashed, so it is damaged or too large for memory: copy it again, or split it"
+        )
     elif given.path.is_dir():
         raise InputError("this folder holds no recordings")
     elif precut := read_precut(given.path, given.keys):
