@@ -3,6 +3,7 @@
 Needs `pip install openvino`. The peers are spared conditioning and are timed on conditioned windows.
 """
 
+import ctypes
 import os
 import timeit
 import warnings
@@ -19,9 +20,12 @@ from torch import nn
 from torch.nn import functional as F
 
 import himae
-from himae.engine import layout, native
+from himae.engine import cosines, layout, native
+from himae.engine.build import zig_cc
+from himae.engine.targets import InstructionSet
 
 MODEL = himae.load("screen")
+OURS = "himae `model.score`"
 CORES = len(os.sched_getaffinity(0))
 
 
@@ -146,16 +150,31 @@ def all_cores_s(make, x: np.ndarray, batch: int) -> float:
         )
 
 
-def multiply_adds() -> int:
-    """What the kernel does for a window, after Winograd's saving."""
-    total, length = 0, layout.LENGTH
-    for stage in layout.stages():
+def multiply_adds(isa: InstructionSet) -> int:
+    """In the kernel's matrix products for a 100 Hz window, after Winograd's saving."""
+    total, length = 2 * cosines.ORDERS * 2 * layout.PANEL * cosines.BLOCKS, layout.LENGTH
+    for stage in layout.stages(isa.tiles):
         length = -(-length // 2)
         total += sum(
-            layer.outputs * layer.rows * layer.points * (length if layer.direct else -(-length // 4))
+            layer.outputs * sum(layer.rows) * (length if layer.direct else -(-length // layer.tile))
             for layer in stage
         )
     return total
+
+
+def peak(folder: Path, lanes: int) -> float:
+    """Multiply-adds a second on one core, in a loop that does nothing else."""
+    (folder / "peak.c").write_text(f"""
+        typedef float vector __attribute__((vector_size({4 * lanes})));
+        void spin(vector *sums, int rounds) {{
+            vector own[12], factor = sums[12];
+            for (int i = 0; i < 12; i++) own[i] = sums[i];
+            while (rounds--) for (int i = 0; i < 12; i++) own[i] = own[i] * factor + factor;
+            for (int i = 0; i < 12; i++) sums[i] = own[i];
+        }}""")
+    zig_cc(folder, "-mcpu=native", "-shared", "peak.c", "-o", "peak.so")
+    spin, sums, rounds = ctypes.CDLL(folder / "peak.so").spin, layout.aligned(13 * lanes), 10**6
+    return 12 * lanes * rounds / min(timeit.repeat(lambda: spin(sums.ctypes, rounds), number=1, repeat=50))
 
 
 def main(folder: Path) -> None:
@@ -168,7 +187,7 @@ def main(folder: Path) -> None:
             name
         )
     calls = {
-        "himae `model.score`": lambda: MODEL.score(raw[:1]),
+        OURS: lambda: MODEL.score(raw[:1]),
         "himae, without conditioning": lambda: MODEL.score_conditioned(x[:1]),
     }
     one = median_us(calls | {name: lambda run=run: run(x[:1]) for name, run in single.items()})
@@ -187,14 +206,15 @@ def main(folder: Path) -> None:
         for name, make in peers(files, batch):
             many[name] = min(many.get(name, np.inf), all_cores_s(make, x, batch))
 
-    print(f"{native.supported()[0].name}, {CORES} cores")
+    isa = native.chosen()
+    print(f"{isa.name}, {CORES} cores")
     print("| | One window, one thread | 10,000 windows, all cores |")
     for name in one:
         print(f"| {name} | {one[name]:,.0f} µs | {many[name]:.2f} s |")
-    square = np.ones((1536, 1536), np.float32)
-    peak = 1536**3 / CORES / min(timeit.repeat(lambda: square @ square, number=1, repeat=10))
-    ours = multiply_adds() / one["himae, without conditioning"] * 1e6
-    print(f"{ours / 1e9:.1f}G multiply-adds/s; a large NumPy product: {peak / 1e9:.1f}G a core")
+    work, most = multiply_adds(isa), peak(folder, isa.lanes)
+    print(f"{work / 1e6:.1f}M multiply-adds a window; a core's peak is {most / 1e9:.1f}G a second")
+    print(f"Share of it: {work / one[OURS] * 1e6 / most:.0%} for one window, ", end="")
+    print(f"{work * len(raw) / many[OURS] / CORES / most:.0%} for many")
 
 
 if __name__ == "__main__":

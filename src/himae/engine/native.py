@@ -36,10 +36,10 @@ def supported() -> list[InstructionSet]:
 
 
 class NativeEncoder:
-    """Uses the best instruction set of this processor, or the one that HIMAE_ISA names.
+    """Windows are conditioned ones, or `raw` ones at any rate. One with a missing sample gives NaN.
 
-    Windows are conditioned ones, or `raw` ones at any rate; one with a missing sample gives NaN. `config`
-    describes the conditioning and the heads. A call evicts Python from the cache, so the path is kept short.
+    `config` describes the conditioning and the heads. Each call evicts Python from the processor's cache,
+    which makes every line here cost about a microsecond.
     """
 
     def __init__(
@@ -49,7 +49,7 @@ class NativeEncoder:
         isa: InstructionSet | None = None,
         library: Path | None = None,
     ) -> None:
-        config, isa = config or Config(), isa or _chosen()
+        config, isa = config or Config(), isa or chosen()
         self._kernel = ctypes.CDLL(str(library or isa.library)).himae_run
         self._kernel.restype = None
         self._weights = _pointer(pack(arrays, isa.tiles, config))
@@ -95,7 +95,8 @@ def _tables(conditioning: Conditioning, samples: int) -> object:
     return _pointer(cosines.tables(conditioning, samples)) if cosines.covers(conditioning, samples) else None
 
 
-def _chosen() -> InstructionSet:
+def chosen() -> InstructionSet:
+    """The best instruction set of this processor, or the one that HIMAE_ISA names."""
     names = {isa.name: isa for isa in supported()}
     wanted = os.environ.get("HIMAE_ISA") or next(iter(names))
     if wanted not in names:
