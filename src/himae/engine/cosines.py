@@ -31,6 +31,7 @@ def covers(conditioning: Conditioning, samples: int) -> bool:
 
 
 def offsets_in_block(samples: Any) -> Any:
+    """For a number, or for the kernel's expression of one."""
     return (samples + 2 * BLOCKS - 1) // (2 * BLOCKS)
 
 

@@ -26,6 +26,7 @@ class InstructionSet:
     """A matrix product keeps `vectors` x `steps` accumulators of `lanes` floats in registers."""
     tiles: Tiles = SHORT
     unroll: int = 4
+    """Rows of a matrix product in each turn of its loop."""
 
     @property
     def library(self) -> Path:

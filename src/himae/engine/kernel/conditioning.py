@@ -14,12 +14,7 @@ def condition(k: Builder, raw: hl.ImageParam, samples: hl.Expr) -> hl.Func:
 
 def _series(k: Builder, raw: hl.ImageParam, samples: hl.Expr) -> hl.Func:
     half, given = cosines.offsets_in_block(samples), hl.RDom([(0, samples)]).x
-    centred, folded, series, level = (
-        k.stage("centred"),
-        k.stage("folded"),
-        k.stage("series"),
-        hl.Func("level"),
-    )
+    centred, folded, series = (k.stage(name) for name in ("centred", "folded", "series"))
     centred[t, n] = hl.f32(0)
     centred[given, n] = hl.f32(raw[given, n] - raw[0, n])
     centred.bound_storage(t, cosines.MOST_SAMPLES)
@@ -32,6 +27,7 @@ def _series(k: Builder, raw: hl.ImageParam, samples: hl.Expr) -> hl.Func:
     series[c, n] = hl.f32(0)
     series[c, n] += blocks[c, r.x, r.y, n] * k.tables[cosines.RAW_MIDDLES + (r.x * BLOCKS + r.y) * ORDERS + c]
     series.bound(c, 0, ORDERS).vectorize(c, k.lanes).update().vectorize(c, k.lanes).reorder(c, r.x, r.y)
+    level = hl.Func("level")
     level[c, n] = series[c, n] - series[0, n] * k.tables[cosines.TREND + c]
     return level
 

@@ -1,5 +1,6 @@
 """What the kernel's parts share: its variables, its storage and its matrix product."""
 
+import math
 from collections.abc import Callable, Sequence
 from functools import reduce
 from operator import add
@@ -56,8 +57,8 @@ class Builder:
         width: int,
     ) -> hl.Func:
         """At each step `t`, `x` (a function of the row) times matrix `p` of those that begin at `start`."""
-        run = min(rows, RUN) if isinstance(rows, int) and rows % RUN == 0 else rows
-        step, runs = hl.RDom([(0, run)]).x, hl.RDom([(0, rows // run if isinstance(rows, int) else 1)]).x
+        run, count = (RUN, rows // RUN) if isinstance(rows, int) and rows % RUN == 0 else (rows, 1)
+        step, runs = hl.RDom([(0, run)]).x, hl.RDom([(0, count)]).x
         row, partial, total = group * run + step, hl.Func("partial"), hl.Func("total")
         panel = (p * (width // PANEL) + c // PANEL) * rows + row
         partial[c, p, t, group, n] = hl.f32(0)
@@ -65,9 +66,10 @@ class Builder:
         total[c, p, t, n] = hl.f32(0)
         total[c, p, t, n] += partial[c, p, t, runs, n]
 
+        # Blocks of `vectors` x `steps` sums stay in registers, while the matrices are read straight through.
         stored = total.in_().bound(c, 0, width).align_storage(c, 1 << (width - 1).bit_length())
         stored.align_storage(t, 4)
-        stored.split(c, co, c, min(self.lanes * self.isa.vectors, width & -width))
+        stored.split(c, co, c, math.gcd(self.lanes * self.isa.vectors, width))
         stored.split(t, to, t, self.isa.steps, hl.TailStrategy.ShiftInwards).reorder(c, t, to, co, p)
         total.compute_at(stored, to).update().reorder(c, t, runs)
         partial.compute_at(total, runs).update().reorder(c, t, step)
