@@ -51,6 +51,8 @@ class Embedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator)
     def transform(self, X: ArrayLike) -> NDArray[np.float32]:
         check_is_fitted(self)
         raw = validate_data(self, X, dtype=np.float64, reset=False)
+        if self.conditioning_ == self.model_.config.conditioning:
+            return self.model_.embed_raw(raw, self.pooling_)
         return self.model_.embed_conditioned(self.conditioning_.apply(raw), self.pooling_)
 
     def __sklearn_tags__(self) -> Any:
