@@ -61,6 +61,8 @@ def test_a_failed_run_leaves_the_old_output(cli, tmp_path):
         ("screen", "a.csv"),
         ("screen", "a.csv", "-o", "out.txt"),
         ("screen", "a.csv", "-o", "a.csv"),
+        ("screen", "a.csv", "-o", "out.csv", "--report", "a.csv/report.html"),
+        ("train", "a.csv", "--label", "af", "-o", "a.csv/model"),
         ("screen", "a.csv", "-o", "out.csv", "--model", "base"),
         ("screen", "a.csv", "-o", "out.csv", "--polarity", "left"),
         ("embed", "a.csv", "-o", "out.npz", "--stage", "6"),
@@ -161,6 +163,11 @@ def test_progress_bars_appear_only_on_a_terminal(cli, monkeypatch, terminal):
     monkeypatch.setenv("TERM", "xterm")
     monkeypatch.setattr("himae.cli.console.console", Console(stderr=True, force_terminal=terminal))
     assert ("0/1" in cli("screen", "a.csv", "-o", "out.csv")[1]) == terminal
+
+
+def test_a_long_run_tells_a_log_how_far_it_is(cli, monkeypatch):
+    monkeypatch.setattr("himae.cli.console.LOG_EVERY_S", 0)
+    assert "Files: 0 of 1" in cli("screen", "a.csv", "-o", "out.csv")[1]
 
 
 def test_from_a_manifest_to_scores_with_ones_own_model(cli, manifest):

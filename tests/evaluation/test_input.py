@@ -98,6 +98,13 @@ def test_ids_in_a_file_are_text(simulate, tmp_path):
     assert_frame_equal(evaluate(tmp_path / "predictions.csv").auroc, evaluate(table).auroc)
 
 
+def test_a_pandas_table_gives_the_same_result(simulate):
+    pandas = pytest.importorskip("pandas")
+    table = simulate().with_columns(stage=None, sex=pl.when(sex="F").then("sex"))
+    theirs = pandas.DataFrame(table.to_dict(as_series=False))
+    assert_frame_equal(*(evaluate(one, by="sex", resamples=50).subgroups for one in (theirs, table)))
+
+
 def test_each_task_has_its_own_splits(simulate):
     swapped = pl.col("split").replace({"test": "validation", "validation": "test"})
     result = evaluate(pl.concat([simulate(), simulate(task="af").with_columns(swapped)]), resamples=50)

@@ -1,5 +1,6 @@
 """What the commands print while they work, on standard error, and their tables."""
 
+import time
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -15,6 +16,7 @@ from himae.observer import Observer, Outcome
 from himae.report.cells import counted, duration, printable
 
 MOST_LINES = 12  # more inputs than this are summarised
+LOG_EVERY_S = 60  # where no terminal shows a bar, as in a cluster's log
 
 console = Console(stderr=True, highlight=False, soft_wrap=True)
 
@@ -50,13 +52,20 @@ class Reporter(Observer):
         self.first: list[Outcome] = []
         self.kinds: dict[tuple[object, ...], tuple[Outcome, Counter[str], list[float]]] = {}
         self.failed = 0
+        self.logged = time.monotonic()
 
     def progress(self, task: str, done: int, total: int) -> None:
         if task not in self.tasks:
             self.tasks[task] = self.bars.add_task(task)
-        self.bars.update(self.tasks[task], completed=done, total=total, visible=done < total)
+        self.bars.update(self.tasks[task], completed=done, total=total)
         if done == total:
+            self.bars.remove_task(self.tasks.pop(task))
             self.summarise()
+        elif not console.is_terminal and time.monotonic() - self.logged >= LOG_EVERY_S:
+            self.logged = time.monotonic()
+            say(
+                "; ".join(f"{one.description}: {one.completed:,} of {one.total:,}" for one in self.bars.tasks)
+            )
 
     def note(self, message: str) -> None:
         say(message)

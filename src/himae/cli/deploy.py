@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 import typer
 from typer import Option
 
+from himae.cli import options as o
 from himae.cli.console import print_table, reporting, say
 from himae.errors import naming_extras
 
@@ -15,7 +16,7 @@ def export(
     format: Annotated[
         Literal["watch", "onnx", "executorch", "torchscript"], Option(help="The runtime to write for.")
     ],
-    output: Annotated[Path, Option("-o", "--output", help="A folder for watch, else a file.")],
+    output: Annotated[Path, o.output("A folder for watch, else a file.")],
     linux: Annotated[
         bool, Option("--linux", help="With watch, also build for 32-bit and 64-bit ARM Linux.")
     ] = False,
@@ -44,9 +45,7 @@ def bench(
     ] = None,
     log: Annotated[Path | None, Option(help="Summarise this log from a watch instead.")] = None,
     runs: Annotated[int, Option(min=2, help="Timed passes of each model.")] = 10,
-    output: Annotated[
-        Path | None, Option("-o", "--output", help="Also write a .csv or .parquet file.")
-    ] = None,
+    output: Annotated[Path | None, o.output("Also write a .csv or .parquet file.")] = None,
 ) -> None:
     """Parameters, weight memory, latency and throughput on this machine, one window at a time.
 

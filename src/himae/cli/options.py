@@ -1,5 +1,6 @@
 """Arguments and options that several commands share."""
 
+import os
 from collections.abc import Callable
 from dataclasses import dataclass, is_dataclass
 from functools import wraps
@@ -12,11 +13,25 @@ from typer import Argument, Option
 
 READING, RUNNING, LEARNING, SHAPE = "Reading", "Running", "Learning", "Architecture"
 
+
+def writable(path: Path | None) -> Path | None:
+    """Refuse an output before the work, not hours later."""
+    if path and path != Path("-"):
+        folder = path if path.is_dir() else next(one for one in path.absolute().parents if one.exists())
+        if not (folder.is_dir() and os.access(folder, os.W_OK)):
+            raise typer.BadParameter(f"{folder} is not a folder that you can write to.")
+    return path
+
+
+def output(help: str, **options: Any) -> Any:
+    return Option("-o", "--output", callback=writable, help=help, **options)
+
+
 Files = Annotated[
     list[Path], Argument(metavar="FILE", help="Recordings, folders of them, or HDF5 files of windows.")
 ]
 Data = Annotated[Path, Argument(help="A manifest, an HDF5 file of windows, or a window store.")]
-Folder = Annotated[Path, Option("-o", "--output", file_okay=False, help="The folder to write to.")]
+Folder = Annotated[Path, output("The folder to write to.", file_okay=False)]
 ModelName = Annotated[
     str | None,
     Option(

@@ -25,9 +25,11 @@ DEMO_RHYTHMS = ("sinus", "pvc", "sinus", "af", "sinus", "bigeminy")
 
 def screen(
     files: o.Files,
-    output: Annotated[Path, typer.Option("-o", "--output", dir_okay=False, help="A .csv or .parquet file.")],
+    output: Annotated[Path, o.output("A .csv or .parquet file.", dir_okay=False)],
     *,
-    report: Annotated[Path | None, typer.Option(dir_okay=False, help="Also write this HTML page.")] = None,
+    report: Annotated[
+        Path | None, typer.Option(dir_okay=False, callback=o.writable, help="Also write this HTML page.")
+    ] = None,
     model: o.ModelName = None,
     gate: Annotated[
         bool, typer.Option(help="Give no score to windows that the quality head finds noisy.")
@@ -71,7 +73,7 @@ def screen(
 
 def embed(
     files: o.Files,
-    output: Annotated[Path, typer.Option("-o", "--output", dir_okay=False, help="A .parquet or .npz file.")],
+    output: Annotated[Path, o.output("A .parquet or .npz file.", dir_okay=False)],
     *,
     model: o.ModelName = None,
     embedding: o.Embedding,

@@ -4,10 +4,14 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from himae.config import Architecture
 from himae.evaluation.cohort import Cohort, Row
 from himae.evaluation.tasks import Run
+from himae.signal.conditioning import Conditioning
 
-RECEPTIVE_FIELD_S: dict[float, float] = {1: 0.13, 2: 0.37, 3: 0.85, 4: 1.81, 5: 3.73}  # the default encoder
+RECEPTIVE_FIELD_S: dict[float, float] = {
+    stage: samples / Conditioning().rate for stage, samples in enumerate(Architecture().receptive_fields, 1)
+}
 
 
 def stages(cohort: Cohort) -> Iterator[Row]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from os import PathLike
+from typing import Any
 
 import polars as pl
 
@@ -14,17 +15,17 @@ VALUES = ("y_true", "y_score")
 REQUIRED = (*NAMES, *VALUES)
 EXTRA_RUNS = {"stage": "scale_s", "budget": "draw"}  # what marks a study's extra runs, and its detail
 LARGEST = 1e100  # anything larger stands for infinity, and would overflow when squared
-TRUTH = {"true": "1", "yes": "1", "false": "0", "no": "0"}
+TRUTH = dict.fromkeys(("0", "no", "n", "false"), "0") | dict.fromkeys(("1", "yes", "y", "true"), "1")
 
 
 def read_predictions(source: pl.DataFrame | str | PathLike[str], by: Sequence[str]) -> pl.DataFrame:
     """The required and study columns in fixed types, with `by` columns under `covariate(name)`."""
+    name = source if isinstance(source, str | PathLike) else "The prediction table"
     try:
-        if isinstance(source, pl.DataFrame):
-            return _checked(source.rename(normalise_name), by)
-        return _checked(read_table(source, text=(*NAMES, "fold"), expect=REQUIRED), by)
+        if isinstance(source, str | PathLike):
+            return _checked(read_table(source, text=(*NAMES, "fold"), expect=REQUIRED), by)
+        return _checked(_in_polars(source).rename(normalise_name), by)
     except (InputError, pl.exceptions.PolarsError) as error:
-        name = "The prediction table" if isinstance(source, pl.DataFrame) else source
         raise InputError(f"{name}: {str(error).splitlines()[0]}") from error
 
 
@@ -32,12 +33,15 @@ def covariate(name: str) -> str:
     return f"by {name}"
 
 
+def _in_polars(table: Any) -> pl.DataFrame:
+    if hasattr(table, "notna"):  # pandas, for whose text polars would need pyarrow
+        table = table.astype(object).where(table.notna(), None).to_dict("list")
+    return pl.DataFrame(table, strict=False)
+
+
 def _checked(table: pl.DataFrame, by: Sequence[str]) -> pl.DataFrame:
     if missing := [name for name in (*REQUIRED, *by) if name not in table.columns]:
-        raise InputError(
-            f"there is no column {', '.join(missing)}. It has {', '.join(table.columns)}; "
-            f"it needs {', '.join((*REQUIRED, *by))}."
-        )
+        raise InputError(f"there is no column {', '.join(missing)}. It has {', '.join(table.columns)}.")
     if table.is_empty():
         raise InputError("there are no rows under the header.")
     if nested := [name for name in (*REQUIRED, *by) if table.schema[name].is_nested()]:

@@ -38,7 +38,7 @@ def _schema(columns: str) -> dict[str, type[pl.DataType]]:
     return schema
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Evaluation:
     """Every table has its columns even when it has no rows. A difference is reference minus model."""
 
@@ -84,6 +84,9 @@ class Evaluation:
             for name, schema in SCHEMAS.items()
         }
         return cls(**tables, **settings)
+
+    def __repr__(self) -> str:
+        return f"<Evaluation with {', '.join(name for name, table in self.tables.items() if len(table))}>"
 
     @property
     def tables(self) -> dict[str, pl.DataFrame]:

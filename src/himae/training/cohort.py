@@ -11,13 +11,13 @@ from numpy.typing import NDArray
 
 from himae.config import Head
 from himae.errors import InputError, UsageError
+from himae.evaluation.predictions import TRUTH
 from himae.io.labels import is_measurement
 from himae.io.store import Store
 from himae.io.tables import normalise_name
 
 RESERVED = ("recording", "person_id", "start_s", "split")
 NEGATIVE = re.compile(r"0|n|false|neg.*|no|no[ _nt].*|absent|normal|healthy|control|n?sr|sinus.*")
-TRUTH = dict.fromkeys(("0", "no", "n", "false"), "0") | dict.fromkeys(("1", "yes", "y", "true"), "1")
 MOST_TEXT_CLASSES = 100
 
 
@@ -30,8 +30,8 @@ class Cohort:
     """(windows, heads): a class's number or a measurement, NaN where missing."""
 
     @classmethod
-    def of(cls, store: Store, labels: Sequence[str]) -> Self:
-        rows = store.rows()
+    def of(cls, store: Store, labels: str | Sequence[str]) -> Self:
+        rows, labels = store.rows(), [labels] if isinstance(labels, str) else labels
         if rows["person_id"].has_nulls():
             raise InputError(
                 "Some windows have no participant id, so a split would leak. "
@@ -57,9 +57,7 @@ def column_named(rows: pl.DataFrame, name: str, hidden: Sequence[str] = ()) -> s
 
 
 def _encode(values: pl.Series) -> tuple[Head, NDArray]:
-    name = (
-        "status_label" if values.name == "status" else values.name
-    )  # the screening table has its own status
+    name = "status_label" if values.name == "status" else values.name  # the screening table has a status
     if values.dtype.is_numeric():
         values = values.set(~values.cast(float).is_finite().fill_null(True), None)
     if is_measurement(values):

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import asdict, replace
 from os import PathLike
 
-import numpy as np
 import torch
 from numpy.typing import NDArray
 
@@ -46,7 +45,7 @@ def train(
     settings, start = settings or Training(), load(model)
     pooling = start.config.pooling.override(settings.stage, settings.pooling)
     with open_data(data, start.config.conditioning, window, observer, **reading) as store:
-        cohort = Cohort.of(store, [labels] if isinstance(labels, str) else labels)
+        cohort = Cohort.of(store, labels)
         split = single_split(cohort, settings.seed, split_column)
         targets, tried = cohort.targets[split["validation"]], []
         for name in [regime] if regime else ["frozen", "fine-tuned"]:
@@ -104,6 +103,6 @@ def _probe(
         for part in ("train", "validation")
     )
     weight, bias = fit_probe(cohort.heads, train, validation)
-    predictor = Predictor(embedder, np.shape(weight)[1], cohort.heads)
+    predictor = Predictor(embedder, weight.shape[1], cohort.heads)
     predictor.linear.load_state_dict({"weight": torch.from_numpy(weight), "bias": torch.from_numpy(bias)})
     return predictor

@@ -19,7 +19,6 @@ from himae.nn import PooledEncoder
 from himae.observer import Observer
 from himae.training.cohort import Cohort
 from himae.training.finetune import fine_tune, run_on
-from himae.training.masked import fit_masked
 from himae.training.probe import fit_probe
 from himae.training.settings import Pretraining, Training
 from himae.training.splits import Split, few_shot, pretraining_split
@@ -131,6 +130,8 @@ class Runner:
             return module
         file = self._weights_file(contender, fold)
         if not file.exists():
+            from himae.training.masked import fit_masked  # Lightning is slow to import
+
             store = self.corpus or self.cohort.store
             split = (
                 pretraining_split(store, self.pretraining.seed, self.observer)

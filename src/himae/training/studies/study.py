@@ -12,6 +12,7 @@ import polars as pl
 from himae.config import Config
 from himae.errors import InputError, UsageError
 from himae.evaluation import Evaluation, evaluate
+from himae.evaluation.predictions import REQUIRED
 from himae.io.output import write_table
 from himae.io.prepare import Data, open_data
 from himae.nn import Encoder, PooledEncoder
@@ -23,7 +24,6 @@ from himae.training.studies.contenders import BASELINES, Contender, Models, cont
 from himae.training.studies.runs import Run, Runner
 
 COVARIATES = ("age", "sex")
-SCHEMA = ("task", "model", "regime", "split", "person_id", "sample_id", "y_true", "y_score")
 
 
 def study(
@@ -64,7 +64,7 @@ def study(
         raise UsageError("These models expect differently conditioned windows: give each a study of its own.")
     with ExitStack() as stack:
         store = stack.enter_context(open_data(data, config.conditioning, window, observer, **reading))
-        cohort = Cohort.of(store, [labels] if isinstance(labels, str) else labels)
+        cohort = Cohort.of(store, labels)
         splits = (
             k_folds(cohort, folds, settings.seed)
             if folds is not None
@@ -75,24 +75,17 @@ def study(
         by = [column_named(cohort.rows, name) for name in by]
         known = _covariates(cohort, covariates)
         runner = Runner(
-            cohort,
-            splits,
-            {one.name: one for one in [*entrants, _random_encoder(config, settings)]},
-            known,
-            settings,
-            pretraining
-            or Pretraining(
-                settings.seed,
-                settings.device,
-                learning_rate=5e-4,
-                epochs=settings.epochs,
-                windows=settings.windows,
-            ),
-            None
+            cohort=cohort,
+            splits=splits,
+            contenders={one.name: one for one in [*entrants, _random_encoder(config, settings)]},
+            covariates=known,
+            settings=settings,
+            pretraining=pretraining or _as_long_as(settings),
+            corpus=None
             if corpus is None
             else stack.enter_context(open_data(corpus, store.conditioning, None, observer)),
-            folder / "runs",
-            observer,
+            folder=folder / "runs",
+            observer=observer,
         )
         plan = list(_plan(entrants, bool(known), regimes, splits, budgets, draws, stages))
         tables = []
@@ -106,7 +99,7 @@ def study(
         name for name in dict.fromkeys(("recording", "start_s", *by)) if name not in predictions.columns
     ]
     predictions = predictions.with_columns(cohort.rows.select(extras)[predictions["sample_id"]])
-    predictions = predictions.select(*SCHEMA, pl.exclude(*SCHEMA, *([] if folds else ["fold"])))
+    predictions = predictions.select(*REQUIRED, pl.exclude(*REQUIRED, *([] if folds else ["fold"])))
     write_table(predictions, folder / "predictions.csv")
     evaluation = evaluate(
         predictions,
@@ -171,6 +164,13 @@ def _covariates(cohort: Cohort, names: Sequence[str] | None) -> list[str]:
     else:
         chosen = [name for name in COVARIATES if name in cohort.rows.columns and cohort.rows[name].count()]
     return [name for name in chosen if name not in (head.name for head in cohort.heads)]
+
+
+def _as_long_as(settings: Training) -> Pretraining:
+    """For MAE1D, at a learning rate that a transformer can bear."""
+    return Pretraining(
+        settings.seed, settings.device, learning_rate=5e-4, epochs=settings.epochs, windows=settings.windows
+    )
 
 
 def _random_encoder(config: Config, settings: Training) -> Contender:

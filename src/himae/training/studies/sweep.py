@@ -56,6 +56,7 @@ def sweep(
             model = load(target)
             size = sum(weight.numel() for weight in model.module().parameters())
             rows.append((name, value or None, size, model.config.provenance["validation_loss"]))
+        observer.progress("Variants", len(variants), len(variants))
     table = pl.DataFrame(rows, ["setting", "value", "parameters", "validation_loss"], orient="row")
     write_table(table, folder / "sweep.csv")
     return table
