@@ -27,7 +27,7 @@ picture: .venv/installed
 		--window-size=1100,760 --screenshot=docs/report.png himae-demo/report.html
 
 # PyTorch, and the ExecuTorch that accepts it, are pinned for development only.
-.venv/installed: pyproject.toml $(wildcard src/himae/engine/*.py)
+.venv/installed: pyproject.toml $(wildcard $(addprefix src/himae/engine/,*.py *.c kernel/*.py))
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet torch==2.13.0 "executorch==1.4.*"
 	$(BIN)/pip install --quiet --editable ".[dev]"

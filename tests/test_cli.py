@@ -1,3 +1,4 @@
+import os
 import shlex
 import subprocess
 import sys
@@ -163,6 +164,17 @@ def test_progress_bars_appear_only_on_a_terminal(cli, monkeypatch, terminal):
     monkeypatch.setenv("TERM", "xterm")
     monkeypatch.setattr("himae.cli.console.console", Console(stderr=True, force_terminal=terminal))
     assert ("0/1" in cli("screen", "a.csv", "-o", "out.csv")[1]) == terminal
+
+
+def test_a_name_that_the_pipes_encoding_lacks_is_still_printed(tmp_path):
+    (tmp_path / "a.csv").rename(tmp_path / "\u5fc3.csv")
+    said = subprocess.run(
+        [sys.executable, "-m", "himae", "info", "."],
+        env=os.environ | {"PYTHONIOENCODING": "cp1252"},
+        capture_output=True,
+        check=True,
+    )
+    assert said.stdout.startswith(rb"\u5fc3.csv: text")
 
 
 def test_a_long_run_tells_a_log_how_far_it_is(cli, monkeypatch):

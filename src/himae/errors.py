@@ -6,7 +6,8 @@ from contextlib import contextmanager
 
 EXTRAS = {
     "train": ("lightning", "sklearn", "torch"),
-    "export": ("halide", "onnx", "onnxruntime", "onnxscript", "torch", "ziglang"),
+    "watch": ("halide", "ziglang"),
+    "export": ("onnx", "onnxruntime", "onnxscript", "torch"),
     "executorch": ("executorch", "torch"),
     "cluster": ("dask", "distributed"),
 }

@@ -85,6 +85,8 @@ def test_few_shot_draws_keep_the_classes_and_differ(cohort):
         (["Yes", "no", "YES"], "binary", ("no", "yes"), [1, 0, 1]),
         (["af", "sinus"], "binary", ("sinus", "af"), [1, 0]),
         (["Y", "0", "yes", "No"], "binary", ("0", "1"), [1, 0, 1, 0]),
+        (["yes", "N/A", "No.", "no"], "binary", ("no", "yes"), [1, np.nan, 0, 0]),
+        (["\u00e9", "e\u0301", "none"], "binary", ("none", "\u00e9"), [1, 1, 0]),
         ([61, 75, 88], "regression", (), [61, 75, 88]),
         ([2, 0, 5], "multiclass", ("0", "2", "5"), [1, 0, 2]),
         ([5.5, 6.1, 7.0], "regression", (), [5.5, 6.1, 7.0]),

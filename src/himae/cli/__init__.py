@@ -1,5 +1,6 @@
 """The `himae` command. Each subcommand is a thin shell over one library call, which it imports when run."""
 
+import io
 import os
 import sys
 from typing import Annotated
@@ -50,6 +51,8 @@ def options(
 
 def main(arguments: list[str] | None = None) -> None:
     """Exit with 0 when all is done, 1 when some input failed, and 2 on wrong usage."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a pipe's encoding may lack a name's letters
     try:
         with naming_extras():
             app(arguments, prog_name="himae")

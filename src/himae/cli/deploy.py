@@ -8,7 +8,7 @@ from typer import Option
 
 from himae.cli import options as o
 from himae.cli.console import print_table, reporting, say
-from himae.errors import naming_extras
+from himae.errors import EXTRAS, naming_extras
 
 
 def export(
@@ -20,6 +20,9 @@ def export(
     linux: Annotated[
         bool, Option("--linux", help="With watch, also build for 32-bit and 64-bit ARM Linux.")
     ] = False,
+    gate: Annotated[
+        bool, Option(help="With watch, add the bundled quality head to a model that has none.")
+    ] = True,
 ) -> None:
     """Write a model for a watch or another runtime, and check that it gives the same numbers.
 
@@ -27,8 +30,8 @@ def export(
     """
     from himae.export import export
 
-    with naming_extras("executorch" if format == "executorch" else "export"):
-        largest = export(model, format, output, linux=linux)
+    with naming_extras(format if format in EXTRAS else "export"):
+        largest = export(model, format, output, linux=linux, gate=gate)
     subject = "Built for this machine, the library" if format == "watch" else "It"
     say(f"Wrote {output}. {subject} matches the model to {largest:.1g}.")
 

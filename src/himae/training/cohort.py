@@ -18,6 +18,7 @@ from himae.io.tables import normalise_name
 
 RESERVED = ("recording", "person_id", "start_s", "split")
 NEGATIVE = re.compile(r"0|n|false|neg.*|no|no[ _nt].*|absent|normal|healthy|control|n?sr|sinus.*")
+UNKNOWN = ("", "na", "n/a", "#n/a", "<na>", "nan", "null")  # but not none or -, which can name a class
 MOST_TEXT_CLASSES = 100
 
 
@@ -66,7 +67,8 @@ def _encode(values: pl.Series) -> tuple[Head, NDArray]:
         classes = [f"{value:g}" for value in values.drop_nulls().unique().sort()]
         codes = values.rank("dense").cast(float) - 1
     else:
-        values = values.cast(pl.String).str.to_lowercase()
+        values = values.cast(pl.String).str.normalize("NFKC").str.to_lowercase().str.strip_chars_end(".")
+        values = values.set(values.is_in(UNKNOWN).fill_null(True), None)
         if values.drop_nulls().is_in(list(TRUTH)).all() and values.drop_nulls().n_unique() > 2:
             values = values.replace(TRUTH)
         classes = values.drop_nulls().unique().sort().to_list()
