@@ -48,11 +48,11 @@ class Conditioning:
 
     def apply(self, raw: NDArray) -> NDArray[np.float32]:
         """Condition (N, n) windows of any offset, gain and rate to (N, length), each spanning [-1, 1]."""
-        analysis, synthesis = matrices(self, raw.shape[1])
         windows = np.empty((len(raw), self.length), np.float32)
         step = max(SAMPLES_PER_PASS // raw.shape[1], 1)
         with np.errstate(invalid="ignore", over="ignore"):  # a window that is not finite spoils only itself
             for start in range(0, len(raw), step):
+                analysis, synthesis = matrices(self, raw.shape[1])
                 # The offset goes first: float32 cannot hold a pulse of 1,000 on counts of 2,000,000.
                 part = raw[start : start + step]
                 centred = np.empty(part.shape, np.float32)

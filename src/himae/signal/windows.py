@@ -45,9 +45,11 @@ class Windows:
     @cached_property
     def signal(self) -> NDArray[np.float32]:
         """(N, L), conditioned; zeros where the status is not OK."""
+        usable = self.map(self.conditioning.apply)
+        if len(usable) == len(self.status):
+            return usable
         signal = np.zeros((len(self.status), self.conditioning.length), np.float32)
-        for rows, raw in self.groups:
-            signal[rows] = self.conditioning.apply(raw)
+        signal[self.ok] = usable
         return signal
 
     def map(self, function: Callable[[NDArray], NDArray]) -> NDArray:
