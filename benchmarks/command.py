@@ -1,4 +1,7 @@
-"""`himae screen` as a whole process, beside a pandas, SciPy and PyTorch script and beside `import torch`."""
+"""`himae screen` as a whole process, beside a pandas, SciPy and PyTorch script and beside `import torch`.
+
+Run it on an idle machine: with one core busy, PyTorch's threads wait on each other and take 20 times as long.
+"""
 
 import subprocess
 import sys
