@@ -99,6 +99,5 @@ if __name__ == "__main__":
         windows = Store.open(Path(scratch, "store"))
         theirs, mine = plain(windows), ours(windows, Path(scratch, "model"))
     hardware = torch.cuda.get_device_name() if DEVICE == "cuda" else f"{torch.get_num_threads()} threads"
-    print(
-        f"{hardware}, {best_precision(DEVICE)}: plain {theirs:.0f} windows/s, himae {mine:.0f}, {mine / theirs:.1f}x"
-    )
+    speeds = f"plain {theirs:.0f} windows/s, himae {mine:.0f}, {mine / theirs:.1f}x"
+    print(f"{hardware}, {best_precision(DEVICE)}: {speeds}")
