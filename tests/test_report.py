@@ -1,3 +1,6 @@
+from dataclasses import replace
+
+import h5py
 import numpy as np
 import polars as pl
 import pytest
@@ -65,6 +68,19 @@ def test_a_burden_among_very_few_windows_is_a_count_and_not_a_share(tmp_path, wr
     assert html.count(" of 2</small>") == 4
     assert "<span>a.csv</span>" in html
     assert "too few to judge" in html
+
+
+def test_ones_own_classes_on_pre_cut_windows(tmp_path):
+    bundled = himae.load("screen")
+    classes = tuple(f"<i>{i}" for i in range(len(bundled.config.outputs)))
+    config = replace(bundled.config, heads=(Head("<b>kind", "multiclass", classes),), gate=None)
+    with h5py.File(tmp_path / "w.h5", "w") as file:
+        file["ppg"], file["patient_ids"] = himae.simulate(80).recording.samples.reshape(8, 1000), [1, 2] * 4
+    himae.screen(tmp_path / "w.h5", himae.Model(config, bundled.arrays), report=tmp_path / "r.html")
+    html = (tmp_path / "r.html").read_text()
+    assert "laid end to end" in html
+    assert html.count("<img") == 1
+    assert "<i>" not in html
 
 
 def test_a_week_stays_small(tmp_path):
