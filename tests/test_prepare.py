@@ -121,6 +121,11 @@ def test_a_killed_run_is_no_store_and_resumes(manifest, store, tmp_path, monkeyp
     np.testing.assert_array_equal(resumed[np.arange(96)], store[np.arange(96)])
 
 
+def test_a_reading_option_is_refused_for_a_store(store, tmp_path):
+    with pytest.raises(himae.UsageError, match="give the rate to himae prepare"):
+        himae.train(store, "af", tmp_path, rate=25)
+
+
 def test_a_store_with_a_short_shard_is_refused(prepared):
     store = prepared("path,person_id\na.csv,1\n")
     next(store.folder.glob("*.f16")).write_bytes(b"12")

@@ -139,3 +139,11 @@ def test_two_processes_train_for_the_same_schedule_and_write_once(store, trained
     two, one = (pl.read_csv(folder / "losses.csv") for folder in (tmp_path, trained))
     assert two["windows"].equals(one["windows"])
     assert two["validation"][-1] == pytest.approx(one["validation"][-1], rel=0.3)
+
+
+@pytest.mark.parametrize(
+    ("windows", "gpus", "batch"), [(10**7, 0, 64), (10**4, 1, 64), (10**7, 1, 1024), (10**7, 4, 4096)]
+)
+def test_the_default_batch_grows_only_for_a_long_run_on_gpus(windows, gpus, batch):
+    assert Plan(windows, Pretraining(), gpus).batch == batch
+    assert Plan(windows, Pretraining(batch=100), gpus).batch == 100

@@ -1,5 +1,7 @@
 """The `himae` command. Each subcommand is a thin shell over one library call, which it imports when run."""
 
+import atexit
+import gc
 import io
 import os
 import sys
@@ -53,6 +55,8 @@ def main(arguments: list[str] | None = None) -> None:
     """Exit with 0 when all is done, 1 when some input failed, and 2 on wrong usage."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a pipe's encoding may lack a name's letters
+    gc.set_threshold(50_000)  # imports make many objects and little garbage
+    atexit.register(gc.freeze)
     try:
         with naming_extras():
             app(arguments, prog_name="himae")

@@ -15,6 +15,7 @@ from himae.export.check import difference, sample_counts
 from himae.io.output import atomic
 from himae.model import Model
 from himae.nn import PooledEncoder
+from himae.nn.conditioning import to_unit_range
 from himae.signal.conditioning import matrices
 
 Runner = Callable[[NDArray[np.float32]], Sequence[NDArray]]
@@ -36,9 +37,7 @@ class Graph(nn.Module):
         self.eval().requires_grad_(False)
 
     def forward(self, ppg: Tensor) -> dict[str, Tensor]:
-        x = (ppg - ppg[:, :1]) @ self.analysis @ self.synthesis
-        low, high = x.amin(1, keepdim=True), x.amax(1, keepdim=True)
-        outputs = self.network(((2 * x - high - low) / (high - low).clamp(min=1e-30))[:, None])
+        outputs = self.network(to_unit_range((ppg - ppg[:, :1]) @ self.analysis @ self.synthesis)[:, None])
         if not self.heads:
             return {"embedding": outputs}
         scores: list[Tensor] = []

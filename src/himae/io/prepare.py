@@ -84,6 +84,8 @@ def open_data(
     """
     if isinstance(data, Store) or (Path(data) / INDEX).exists():
         store = data if isinstance(data, Store) else Store.open(Path(data))
+        if given := [name for name in ("rate", "channel", "polarity") if reading.get(name) is not None]:
+            raise UsageError(f"{store.folder} is already cut: give the {given[0]} to himae prepare instead.")
         wanted = (conditioning or store.conditioning).lasting(window or store.conditioning.seconds)
         if wanted != store.conditioning:
             raise InputError(

@@ -10,9 +10,12 @@ from himae.signal.conditioning import Conditioning, matrices
 
 def condition(windows: Tensor, conditioning: Conditioning) -> Tensor:
     """`Conditioning.apply` for float32 windows (N, n) whose offset is small beside their pulse."""
-    x = band_limit(windows, conditioning)
-    low, high = x.aminmax(dim=1, keepdim=True)
-    return (x - (high + low) / 2) / ((high - low) / 2).clamp(min=torch.finfo(x.dtype).tiny)
+    return to_unit_range(band_limit(windows, conditioning))
+
+
+def to_unit_range(x: Tensor) -> Tensor:
+    low, high = x.amin(1, keepdim=True), x.amax(1, keepdim=True)
+    return (2 * x - high - low) / (high - low).clamp(min=1e-30)
 
 
 def band_limit(windows: Tensor, conditioning: Conditioning) -> Tensor:

@@ -53,7 +53,7 @@ def export_watch(model: Model, folder: Path, linux: bool = False, gate: bool = T
         TemporaryDirectory(prefix=f".{folder.name}.", dir=folder.parent.resolve()) as scratch,
         TemporaryDirectory(ignore_cleanup_errors=True) as build,
     ):
-        staged = Path(scratch)
+        (staged := Path(scratch, "watch")).mkdir()  # a temporary folder itself is private to its owner
         _write_sources(model, judge, weights.nbytes, staged)
         for name, array in (("assets/himae.bin", weights), ("selftest/golden.bin", golden)):
             (staged / name).parent.mkdir(exist_ok=True)
