@@ -1,83 +1,38 @@
-"""Rebuild the bundled `base` from the open corpus and simulated signal. It never sees a labelled cohort.
+"""Rebuild the bundled `base` from the open corpus and simulated signal. It never sees a labelled cohort."""
 
-Each step leaves a model folder under build/ and is skipped when that exists.
-"""
+from dataclasses import asdict
 
-from dataclasses import asdict, replace
+import torch
+from common import DEVICE, READOUTS, WEIGHTS, Log, material
+from lessons.mixture import Mixture, Shares
+from lessons.student import POOLING, Student, teach
+from safetensors.torch import save_file
 
-from common import BEATS, BUILD, WEIGHTS, Log, corpus
-from lessons.mixture import HEADS, Mixture, Shares
-from lessons.replay import BeatBank
-from lessons.timing import TimingLoss
-from lessons.wrists import read_wrists
-
-import himae
-from himae import Model, Pretraining, Training
-from himae.config import Pooling
-from himae.nn import PooledEncoder, Predictor
-from himae.nn.inference import run
+from himae import Model
+from himae.config import Config
+from himae.nn import HiMAE
 from himae.nn.weights import to_arrays
-from himae.training.finetune import fit
-from himae.training.masked import fit_masked
-from himae.training.scoring import merit
-from himae.training.splits import pretraining_split
 
-POOLING = Pooling("all", ("mean", "std", "max"))
-RHYTHM = Training(windows=400_000, checks=4)
-SHARES = Shares(runners=10, replayed=44, wrists=8, clinic=0, spoilt=0.25)
-DECODER = Pretraining(windows=16_000, batch=32, learning_rate=1e-3, held_out_windows=512)
+SHARES = Shares(
+    simulated=176, inverted=256, spliced=160, runners=176, wrists=64, unlabelled=64, pulseless=16, masked=112
+)
+STEPS, LEARNING_RATE = 40_000, 4e-3
 
 
-def masked(_: None) -> Model:
-    """The paper's objective."""
-    return himae.pretrain(corpus(), BUILD / "base-masked", Pretraining(windows=450_000), observer=Log())
+def trained(mixture: type[Mixture] = Mixture, shares: Shares = SHARES, steps: int = STEPS) -> Student:
+    torch.manual_seed(0)
+    student = Student(HiMAE()).to(DEVICE)
+    teach(student, mixture(material("train"), shares, student.answers), steps, LEARNING_RATE, Log())
+    return student
 
 
-def rhythm(start: Model) -> Model:
-    """Teach the encoder rhythm, rate, beat timing and quality on replayed and simulated pulses."""
-    validation, train = (
-        Mixture(read_wrists(corpus(), part), BeatBank(BEATS, part), SHARES)
-        for part in ("validation", "train")
-    )
-    x, y = validation.sample(50)
-
-    def validate(predictor: Predictor) -> float:
-        return merit(HEADS, run(predictor, x), y)
-
-    embedder = PooledEncoder(start.new_encoder(), POOLING)
-    steps, timing = RHYTHM.windows // RHYTHM.batch, TimingLoss(embedder.encoder)
-    encoder = fit(
-        embedder, HEADS, train.sample(20)[1], train.batches(), steps, validate, RHYTHM, Log(), timing
-    ).embedder
-    provenance = {
-        "recipe": "recipes/base.py",
-        "masked": start.config.provenance,
-        "rhythm": asdict(RHYTHM) | asdict(SHARES),
-    }
-    return Model(
-        replace(start.config, pooling=POOLING, provenance=provenance), start.arrays | to_arrays(encoder)
-    )
-
-
-def decoder(start: Model) -> Model:
-    """Fit the decoder to the changed encoder, so that the model is a working autoencoder again."""
-    network, store = start.module().train(), corpus()
-    network.encoder.requires_grad_(False).eval()
-    network.encoder.train = lambda mode=True: network.encoder  # its batch statistics must not move either
-    with fit_masked(
-        network, store, pretraining_split(store, 0, Log()), DECODER, BUILD / "base-decoder", Log()
-    ) as task:
-        provenance = start.config.provenance | {
-            "decoder": asdict(DECODER) | {"test_loss": task.held_out_error("test")}
-        }
-        return Model(replace(start.config, provenance=provenance), to_arrays(network))
+def as_model(student: Student, steps: int = STEPS) -> Model:
+    provenance = {"recipe": "recipes/base.py", "steps": steps, "learning_rate": LEARNING_RATE}
+    config = Config(pooling=POOLING, provenance=provenance | {"batch": asdict(SHARES)})
+    return Model(config, to_arrays(student.network))
 
 
 if __name__ == "__main__":
-    model = None
-    for step in (masked, rhythm, decoder):
-        folder = BUILD / f"base-{step.__name__}"
-        if not (folder / "config.json").exists():
-            step(model).save(folder)
-        model = himae.load(folder)
-    model.save(WEIGHTS / "base")
+    student = trained()
+    as_model(student).save(WEIGHTS / "base")
+    save_file(student.readouts(), READOUTS)

@@ -3,13 +3,18 @@
 import os
 import shutil
 import time
+from functools import cache
 from pathlib import Path
 
 import h5py
+import numpy as np
+import torch
+from lessons.material import gather
 
 from himae.io.output import atomic
 from himae.io.prepare import prepare
 from himae.io.store import Store
+from himae.nn.devices import pick_device
 from himae.observer import Observer
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -17,6 +22,8 @@ DATA = Path(os.environ.get("HIMAE_DATA", ROOT.parent / "shared" / "data"))
 BUILD = ROOT / "build"
 WEIGHTS = ROOT / "src" / "himae" / "weights"
 BEATS = DATA / "beats" / "vitaldb.parquet"
+READOUTS = ROOT / "recipes" / "readouts.safetensors"  # learnt with `base`, and the start of `screen`
+DEVICE = pick_device("auto")
 
 # The split of the studies that are too slow for folds. It was chosen by label counts alone, so that no one
 # patient holds half of a part's PVC windows.
@@ -43,6 +50,15 @@ class Log(Observer):
 def corpus() -> Store:
     """A window every 2 s, so that each pass over a recording sees it cropped differently."""
     return prepare(DATA / "pretrain" / "manifest.csv", BUILD / "open-corpus", hop=2, observer=Log())
+
+
+@cache
+def material(part: str) -> dict[str, torch.Tensor]:
+    path = BUILD / f"material-{part}.npz"
+    if not path.exists():
+        with atomic(path) as scratch, scratch.open("wb") as file:
+            np.savez(file, **gather(corpus(), BEATS, part))
+    return {name: torch.from_numpy(values).to(DEVICE) for name, values in np.load(path).items()}
 
 
 def arrhythmia() -> Store:

@@ -4,9 +4,12 @@ import sys
 
 import numpy as np
 import polars as pl
-from common import BEATS, BUILD, DATA, corpus
-from lessons.replay import BeatBank, spliced, through_windkessel
-from lessons.wrists import read_wrists
+import torch
+from common import BUILD, DATA
+from lessons.material import beat_sequences, sorted_windows
+from lessons.rhythms import RHYTHMS, recorded
+from lessons.targets import of_beats
+from replays import overlapped, stretched
 
 import himae
 from himae.stats.bootstrap import Bootstrap, interval
@@ -60,36 +63,30 @@ def patients() -> None:
 
 
 def wrists(part: str) -> None:
-    healthy = read_wrists(corpus(), part)
-    for (device,), table in scored(healthy.windows, healthy.rows).group_by("device", maintain_order=True):
-        show(f"healthy {device}: scored", table, pl.col("quality_flag"))
+    windows, rows = sorted_windows(part)
+    table = scored(windows, rows.with_row_index("window")).filter(site="wrist")
+    for (device,), own in table.group_by("device", maintain_order=True):
+        show(f"healthy {device}: scored", own, pl.col("quality_flag"))
         for name in ("pvc", "af"):
-            show(
-                f"healthy {device}: of those, flagged {name}",
-                table.filter("quality_flag"),
-                pl.col(f"{name}_flag"),
-            )
+            show(f"healthy {device}: of those, {name}", own.filter("quality_flag"), pl.col(f"{name}_flag"))
 
-    donors, bank = healthy.where(pl.col("quality") == 1, pl.col("rate") < 110), BeatBank(BEATS, part)
-    rng = np.random.default_rng(0)
-    for rhythm, name in (
-        ("af", "af"),
-        ("pvc", "pvc"),
-        ("bigeminy", "pvc"),
-        ("sinus", "af"),
-        ("sinus", "pvc"),
-    ):
-        chosen = rng.integers(len(donors.windows), size=500)
+    torch.manual_seed(0)
+    beats = recorded(3000, {name: torch.tensor(values) for name, values in beat_sequences(part).items()})
+    donors = table.filter(pl.col("quality") == 1, pl.col("rate") < 115).sample(
+        3000, with_replacement=True, seed=0
+    )
+    truth = of_beats(beats)["rhythm"].numpy() == 1
+    for replay in (overlapped, stretched):
         waves = [
-            (spliced, through_windkessel)[i % 2](bank.draw(rhythm, rng), donors.windows[i], rng)
-            for i in chosen
+            replay(windows[i], times) for i, times in zip(donors["window"], beats.times.numpy(), strict=True)
         ]
-        table = scored(MODEL.config.conditioning.apply(np.array(waves)), donors.rows[chosen])
-        show(
-            f"wrist pulses replayed as {rhythm}: scored and flagged {name}",
-            table,
-            pl.col("quality_flag") & pl.col(f"{name}_flag"),
-        )
+        replayed = scored(MODEL.config.conditioning.apply(np.array(waves)), donors)
+        for rhythm, name in (("af", "af"), ("pvc", "pvc"), ("sinus", "af"), ("sinus", "pvc")):
+            show(
+                f"wrist pulses {replay.__name__} as {rhythm}: scored and flagged {name}",
+                replayed.filter(truth[:, list(RHYTHMS).index(rhythm)]),
+                pl.col("quality_flag") & pl.col(f"{name}_flag"),
+            )
 
 
 def treadmill() -> None:

@@ -1,168 +1,150 @@
 """The stream of training batches."""
 
-from collections import deque
-from collections.abc import Iterator
-from dataclasses import dataclass
-from itertools import islice
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import asdict, dataclass
 
-import numpy as np
-import polars as pl
+import torch
+from torch import Tensor
 
-from himae.config import Head
+from himae.nn.conditioning import condition
 from himae.signal.conditioning import Conditioning
-from himae.signal.simulator import Beats, make_beats
-from himae.training.augment import augment
-from himae.training.finetune import Batch
+from himae.training.augment import distorted, recoloured, stretched
 
-from .replay import (
-    RHYTHMS,
-    BeatBank,
-    deep_breathing,
-    draw_beats,
-    ringing,
-    simulated,
-    spliced,
-    through_windkessel,
-)
-from .spoil import pulseless, spoil
-from .timing import UNKNOWN, timing_targets
-from .wrists import Wrists
+from . import pulses, rhythms, spoil
+from .chance import coin, log_uniform, pick, uniform
+from .targets import SHAPES, Targets, certain, known, of_beats
 
-CLASSES = ("af", "pac", "pvc", "sinus", "svt", "vt")
-HEADS = (
-    Head("pvc", "binary", ("0", "1")),
-    Head("af", "binary", ("0", "1")),
-    Head("heart_rate", "regression"),
-    Head("quality", "binary", ("0", "1")),
-    Head("rhythm", "multiclass", CLASSES),  # teaches the encoder; not shipped
-)
-RATE, QUALITY, RHYTHM = 2, 3, 4
-CONDITIONING = Conditioning()
-# The worst second of an artefact against the pulse, both as RMS.
-GOOD_BELOW, POOR_ABOVE, HIDDEN_ABOVE = 0.35, 0.9, 4
+Lesson = tuple[Tensor, Targets]
+"""Windows and what is true of them."""
+RECORDED = 0.4  # the share of replayed beat sequences that are real
+# An artefact of the first size leaves an even chance of a usable window; one of the second hides the pulse.
+DOUBTFUL, HIDING = 0.6, 5
 
 
 @dataclass(frozen=True)
 class Shares:
-    """Windows of each kind in a batch, besides two with no pulse; and the share that gets an artefact."""
+    """Windows of each kind in a batch."""
 
-    runners: int
-    replayed: int
-    wrists: int
-    clinic: int
-    spoilt: float
-    breathing: int = 0
-    ringing: int = 0
+    simulated: int = 0
+    inverted: int = 0
+    spliced: int = 0
+    runners: int = 0
+    wrists: int = 0
+    """Real and healthy, with the quality that the beat rules give them."""
+    unlabelled: int = 0
+    """Real, from wrists and intensive care, and labelled by the model itself before they are altered."""
+    pulseless: int = 0
+    patients: int = 0
+    masked: int = 0
+    """Real, to be reconstructed."""
 
-
-def target(rhythm: str | None, heart_rate: float = np.nan, quality: float = 1) -> np.ndarray:
-    pvc, af, number = (rhythm == "pvc", rhythm == "af", CLASSES.index(rhythm)) if rhythm else [np.nan] * 3
-    return np.concatenate([[pvc, af, heart_rate, quality, number], UNKNOWN])
-
-
-def target_of(beats: Beats) -> np.ndarray:
-    """An early beat at the very edge of a window may or may not show, so it leaves the rhythm unknown."""
-    label, inner = beats.label(0, 10), beats.label(0.5, 9.4)
-    rhythm = next((name for name in ("af", "pvc", "pac") if inner[name]), "sinus")
-    outer = beats.label(-1, 10)
-    if rhythm == "sinus" and (outer["pvc"] or outer["pac"] or outer["af"]):
-        return target(None, label["heart_rate"])
-    values = target(rhythm, label["heart_rate"])
-    if rhythm == "sinus" and label["heart_rate"] > 125:
-        values[RHYTHM] = np.nan  # sinus or supraventricular: the pulse cannot tell
-    return values
+    @property
+    def batch(self) -> int:
+        return sum(asdict(self).values())
 
 
-@dataclass
+@dataclass(frozen=True)
 class Mixture:
-    """Replayed pulses, healthy wrists, empty signals and, if given, the clinic's windows and rhythms."""
-
-    wrists: Wrists
-    bank: BeatBank
+    material: dict[str, Tensor]
     shares: Shares
-    clinic: tuple[np.ndarray, np.ndarray] | None = None
-    seed: int = 0
+    teacher: Callable[[Tensor], Targets] | None = None
+    healthy: float = 0
+    """The share of real wrists that are labelled as sinus rhythm."""
+    spoilt: float = 0.35
 
-    def __post_init__(self) -> None:
-        self.donors = self.wrists.where(pl.col("quality") == 1, pl.col("rate") < 110).windows
-        self.motion = self.wrists.where(pl.col("quality") == 0, pl.col("periodicity") < 0.35).windows
-        self.quality = self.wrists.rows["quality"].cast(float).to_numpy()
-        self.rate = np.where(self.quality == 1, self.wrists.rows["rate"].to_numpy(), np.nan)
-        self.wrist_odds = _balanced(np.nan_to_num(self.quality, nan=2), 0.7)
-        self.clinic_odds = self.clinic and _balanced(self.clinic[1], 0.5)
-        self.rng = np.random.default_rng(self.seed)
-        self.recent: deque[Batch] = deque()
-
-    def batches(self) -> Iterator[Batch]:
+    def batches(self, at_once: int) -> Iterator[tuple[Tensor, Targets, Tensor]]:
+        """Lessons, each with windows to mask."""
         while True:
-            parts = [
-                self._replayed(),
-                self._wrists(),
-                self._pulseless(),
-                *([self._clinic()] if self.clinic else []),
-            ]
-            x, y = (np.vstack(part) for part in zip(*parts, strict=True))
-            running = np.arange(len(x)) < self.shares.runners
-            for i in np.flatnonzero(
-                running | (self.rng.random(len(x)) < self.shares.spoilt) & (y[:, QUALITY] == 1)
-            ):
-                spoilt, size = spoil(
-                    x[i], self.motion[self.rng.integers(len(self.motion))], running[i], self.rng
-                )
-                x[i] = CONDITIONING.apply(spoilt[None])[0]
-                y[i, QUALITY] = 1 if size < GOOD_BELOW else 0 if size > POOR_ABOVE else np.nan
-                if size > HIDDEN_ABOVE:
-                    y[i, RATE] = y[i, len(HEADS) :] = np.nan
-            yield x, y
+            with self.material["windows"].device:
+                x, targets = self.lesson(at_once)
+                whole = self.real(at_once * self.shares.masked)
+                whole = whole.where(coin(len(whole), 0.5), condition(stretched(whole), Conditioning()))
+            for i in range(at_once):
+                own = {name: values[i::at_once].contiguous() for name, values in targets.items()}
+                yield x[i::at_once].contiguous(), own, whole[i::at_once].contiguous()
 
-    def sample(self, batches: int) -> Batch:
-        x, y = zip(*islice(self.batches(), batches), strict=True)
-        return np.vstack(x), np.vstack(y)
+    @torch.no_grad()
+    def lesson(self, batches: int) -> Lesson:
+        counts = {kind: batches * n for kind, n in asdict(self.shares).items() if n and kind != "masked"}
+        windows, targets = zip(*(getattr(self, f"_{kind}")(n) for kind, n in counts.items()), strict=True)
+        x = condition(torch.cat(windows), Conditioning()).nan_to_num()  # one NaN would end a run
+        return x, {name: torch.cat([part[name] for part in targets]) for name in SHAPES}
 
-    def _replayed(self) -> Batch:
-        """Runners first. Waves are slow to make, so each is used twice, far apart."""
-        if len(self.recent) > 100 and self.rng.random() < 0.5:
-            x, y = self.recent.popleft()
-        else:
-            rates = self.rng.uniform(70, 190, self.shares.runners)
-            rhythms = self.rng.choice(
-                list(RHYTHMS), self.shares.replayed + self.shares.ringing, p=list(RHYTHMS.values())
-            )
-            beats = [make_beats(["sinus"], 10, rate, 0.5, self.rng) for rate in rates]
-            beats += [deep_breathing(self.rng) for _ in range(self.shares.breathing)]
-            beats += [draw_beats(rhythm, self.bank, self.rng) for rhythm in rhythms]
-            waves = np.array([self._replay(one) for one in beats])
-            for wave in waves[len(waves) - self.shares.ringing :]:
-                wave[:] = ringing(wave, self.rng)
-            x = CONDITIONING.apply(waves)
-            y = np.array([[*target_of(one)[: len(HEADS)], *timing_targets(one)] for one in beats])
-            self.recent.append((x, y))
-        return augment(x, CONDITIONING, self.rng, stretch=False), y
+    def real(self, count: int, odds: str = "real_odds") -> Tensor:
+        return self.material["windows"][pick(count, self.material[odds])].float()
 
-    def _replay(self, beats: Beats) -> np.ndarray:
-        draw, donor = self.rng.random(), self.donors[self.rng.integers(len(self.donors))]
-        if draw < 0.4:
-            return simulated(beats, self.rng)
-        return (through_windkessel if draw < 0.75 else spliced)(beats, donor, self.rng)
+    def _simulated(self, count: int) -> Lesson:
+        return self._spoilt(*self._replayed(count, pulses.simulated))
 
-    def _wrists(self) -> Batch:
-        chosen = self.rng.choice(len(self.quality), self.shares.wrists, p=self.wrist_odds)
-        x = self.wrists.windows[chosen]
-        x[::2] = augment(x[::2], CONDITIONING, self.rng, stretch=False)
-        return x, np.array([target("sinus", self.rate[i], self.quality[i]) for i in chosen])
+    def _inverted(self, count: int) -> Lesson:
+        return self._spoilt(*self._replayed(count, pulses.inverted))
 
-    def _pulseless(self) -> Batch:
-        return np.array([pulseless(self.rng), pulseless(self.rng)]), np.array([target(None, quality=0)] * 2)
+    def _spliced(self, count: int) -> Lesson:
+        return self._spoilt(*self._replayed(count, pulses.spliced))
 
-    def _clinic(self) -> Batch:
-        windows, rhythms = self.clinic
-        chosen = self.rng.choice(len(windows), self.shares.clinic, p=self.clinic_odds)
-        return augment(windows[chosen], CONDITIONING, self.rng), np.array(
-            [target(name) for name in rhythms[chosen]]
+    def _replayed(self, count: int, play: Callable[..., Tensor]) -> Lesson:
+        real = round(RECORDED * count)
+        both = rhythms.recorded(real, self.material), rhythms.invented(count - real)
+        beats = rhythms.Beats(*map(torch.cat, zip(*both, strict=True)))
+        return _altered(play(beats, self.material)), of_beats(beats)
+
+    def _runners(self, count: int) -> Lesson:
+        running = coin(count, 0.65)
+        cadence = uniform(count, 135, 190).where(running, uniform(count, 85, 135))
+        beats = rhythms.invented(count, uniform(count, 90, 195).where(running, uniform(count, 65, 160)))
+        x = pulses.simulated(beats, self.material).where(
+            coin(count, 0.5), pulses.inverted(beats, self.material)
         )
+        x, size = _altered(x), log_uniform(count, 0.15, 4.5)
+        stride = spoil.strides(x, self.real(count, "motion_odds")[:, ::2], cadence)
+        targets = of_beats(beats) | {"cadence": cadence.where(size > 0.4, math.nan)}
+        return spoil.added(x, stride, size), _judged(targets, size)
+
+    def _wrists(self, count: int) -> Lesson:
+        chosen = pick(count, self.material["wrist_odds"])
+        x = self.material["windows"][chosen, ::2].float()
+        x = x.where(coin(count, 0.5), _altered(pulses.refiltered(stretched(x), 0.2)))
+        rhythm = certain(torch.full((count,), rhythms.SINUS)).where(coin(count, self.healthy), math.nan)
+        return x, known(count, quality=self.material["quality"][chosen, None], rhythm=rhythm)
+
+    def _unlabelled(self, count: int) -> Lesson:
+        x = condition(stretched(self.real(count, "pulse_odds")), Conditioning())
+        targets = self.teacher(x)
+        usable = targets["quality"] > 0.7
+        targets = {k: v.where(usable.view(-1, *[1] * (v.ndim - 1)), math.nan) for k, v in targets.items()}
+        return self._spoilt(_altered(pulses.refiltered(x[:, ::2], 0.3)), targets)
+
+    def _pulseless(self, count: int) -> Lesson:
+        x = self.material["pulseless"][torch.randint(len(self.material["pulseless"]), (count,)), ::2].float()
+        return x * torch.randn(count, 1).sign(), known(count, quality=torch.zeros(count, 1))
+
+    def _patients(self, count: int) -> Lesson:
+        chosen = pick(count, self.material["patient_odds"])
+        x = self.material["patients"][chosen, ::2].float()
+        x = _altered(pulses.refiltered(stretched(x), 0.2))
+        rhythm = certain(self.material["rhythms"][chosen])
+        return self._spoilt(x, known(count, rhythm=rhythm, quality=torch.ones(count, 1)))
+
+    def _spoilt(self, x: Tensor, targets: Targets) -> Lesson:
+        count = len(x)
+        size = log_uniform(count, 0.1, 2).where(coin(count, 0.8), log_uniform(count, 1, 30))
+        size *= coin(count, self.spoilt)
+        artefact = spoil.everyday(x, self.real(count, "motion_odds")[:, ::2])
+        return spoil.added(x, artefact, size), _judged(targets, size)
 
 
-def _balanced(classes: np.ndarray, strength: float) -> np.ndarray:
-    _, which, counts = np.unique(classes, return_inverse=True, return_counts=True)
-    odds = counts[which] ** -strength
-    return odds / odds.sum()
+def _altered(x: Tensor) -> Tensor:
+    return distorted(recoloured(x, 10), 10)
+
+
+def _judged(targets: Targets, size: Tensor) -> Targets:
+    """The targets of a window once it has an artefact of this size."""
+    visible = size < HIDING
+    return targets | {
+        "quality": targets["quality"] / (1 + (size / DOUBTFUL) ** 4),
+        "artefact": size.log().where((size > 0) & targets["quality"].isfinite(), math.nan),
+        "heart_rate": targets["heart_rate"].where(visible, math.nan),
+        "rhythm": targets["rhythm"].where(size < 1.5, math.nan),
+        "timing": targets["timing"].where(visible[..., None], math.nan),
+    }
