@@ -11,7 +11,7 @@ import himae
 from himae.cli.evaluate import print_evaluation
 from himae.config import Pooling
 
-STEPS = 2400
+STEPS = 2000
 FOLDER = BUILD / "ablation"
 
 
@@ -29,10 +29,10 @@ class Unasked(Untimed):
 
 
 RUNS = {
-    "masking alone": (Unasked, Shares(wrists=16, masked=1008)),
-    "no real pulses": (Mixture, replace(base.SHARES, simulated=592, inverted=0, spliced=0)),
+    "masking alone": (Unasked, Shares(wrists=2, masked=62)),
+    "no real pulses": (Mixture, replace(base.SHARES, simulated=39, inverted=0, spliced=0)),
     "no beat timing": (Untimed, base.SHARES),
-    "no self-labelling": (Mixture, replace(base.SHARES, inverted=320, unlabelled=0)),
+    "no self-labelling": (Mixture, replace(base.SHARES, inverted=21, unlabelled=0)),
     "every lesson": (Mixture, base.SHARES),
 }
 

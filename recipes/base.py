@@ -14,9 +14,9 @@ from himae.nn import HiMAE
 from himae.nn.weights import to_arrays
 
 SHARES = Shares(
-    simulated=176, inverted=256, spliced=160, runners=176, wrists=64, unlabelled=64, pulseless=16, masked=112
+    simulated=12, inverted=17, spliced=10, runners=12, wrists=4, unlabelled=4, pulseless=1, masked=4
 )
-STEPS, LEARNING_RATE = 40_000, 4e-3
+STEPS, LEARNING_RATE = 48_000, 2e-3
 
 
 def trained(mixture: type[Mixture] = Mixture, shares: Shares = SHARES, steps: int = STEPS) -> Student:

@@ -5,8 +5,8 @@ import sys
 import numpy as np
 import polars as pl
 import torch
-from common import BUILD, DATA
-from lessons.material import beat_sequences, sorted_windows
+from common import BUILD, DATA, corpus, material
+from lessons.material import sorted_windows
 from lessons.rhythms import RHYTHMS, recorded
 from lessons.targets import of_beats
 from replays import overlapped, stretched
@@ -63,7 +63,7 @@ def patients() -> None:
 
 
 def wrists(part: str) -> None:
-    windows, rows = sorted_windows(part)
+    windows, rows = sorted_windows(corpus(), part)
     table = scored(windows, rows.with_row_index("window")).filter(site="wrist")
     for (device,), own in table.group_by("device", maintain_order=True):
         show(f"healthy {device}: scored", own, pl.col("quality_flag"))
@@ -71,7 +71,7 @@ def wrists(part: str) -> None:
             show(f"healthy {device}: of those, {name}", own.filter("quality_flag"), pl.col(f"{name}_flag"))
 
     torch.manual_seed(0)
-    beats = recorded(3000, {name: torch.tensor(values) for name, values in beat_sequences(part).items()})
+    beats = recorded(3000, {name: values.cpu() for name, values in material(part).items()})
     donors = table.filter(pl.col("quality") == 1, pl.col("rate") < 115).sample(
         3000, with_replacement=True, seed=0
     )

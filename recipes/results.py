@@ -1,7 +1,6 @@
 """The studies behind docs/results.md. Name some to run only those; finished runs are kept."""
 
 import sys
-from dataclasses import replace
 
 import polars as pl
 from common import BUILD, DATA, Log, arrhythmia, corpus
@@ -9,7 +8,6 @@ from common import BUILD, DATA, Log, arrhythmia, corpus
 import himae
 from himae import Pretraining, Training
 from himae.cli.evaluate import print_evaluation
-from himae.config import Pooling
 from himae.evaluation import Evaluation
 from himae.nn.comparison import MODELS
 from himae.training.masked import fit_masked
@@ -65,23 +63,6 @@ def ppg_bp() -> Evaluation:
     return himae.study(manifest, labels, RESULTS / "ppg-bp", window=2.1, **FROZEN)
 
 
-def ablation() -> Evaluation:
-    """Needs the first step of recipes/base.py."""
-    masked = himae.load(BUILD / "base-masked")
-
-    def pooled(stage: int | str, pooling: str) -> himae.Model:
-        return himae.Model(replace(masked.config, pooling=Pooling().override(stage, pooling)), masked.arrays)
-
-    models = {
-        "base": "himae",
-        "masked, all stages": pooled("all", "mean+std+max"),
-        "paper": pooled(5, "mean"),
-    }
-    return himae.study(
-        arrhythmia(), ["pvc", "af"], RESULTS / "ablation", models=models, folds=5, stages=False, **FROZEN
-    )
-
-
 def largest() -> None:
     """MAE1D 110M is too slow for a study on a CPU; this only shows that it trains."""
     store, settings = corpus(), Pretraining(windows=48, batch=8, learning_rate=1e-4, held_out_windows=8)
@@ -92,9 +73,7 @@ def largest() -> None:
 
 
 if __name__ == "__main__":
-    studies = {
-        one.__name__: one for one in (probes, clinic, wrist, ppg_bp, few_shot, comparison, ablation, largest)
-    }
+    studies = {one.__name__: one for one in (probes, clinic, wrist, ppg_bp, few_shot, comparison, largest)}
     for name in sys.argv[1:] or studies:
         if evaluation := studies[name]():
             print_evaluation(evaluation)

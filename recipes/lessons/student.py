@@ -26,7 +26,7 @@ OUTPUTS = {
     "heart_rate_bins": BINS,
     "cadence_bins": BINS,
 }
-AT_ONCE = {"cpu": 4096, "cuda": 400_000}  # windows made in one go
+AT_ONCE = {"cpu": 10_000, "cuda": 400_000}  # windows made in one go
 KINDS = 3  # the first timing targets are probabilities
 
 
@@ -135,12 +135,11 @@ def teach(
     )
     device = student.unit.device.type
     student.halved = best_precision(device) == "bf16-mixed"
-    loss_of = _compiled_loss if device == "cuda" else Student.loss
     batches = mixture.batches(min(AT_ONCE[device] // mixture.shares.batch, steps))
     for step, (x, targets, whole) in enumerate(islice(batches, steps), 1):
         mask = student.network.draw_mask(whole[:, None])[:, 0]
         optimiser.zero_grad()
-        loss_of(student, x, targets, whole, mask, emphasis).backward()
+        _compiled_loss(student, x, targets, whole, mask, emphasis).backward()
         nn.utils.clip_grad_norm_(student.parameters(), 2.0)
         optimiser.step()
         schedule.step()

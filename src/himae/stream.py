@@ -21,7 +21,7 @@ from himae.model import SCREEN, Model, load
 from himae.observer import Observer, Outcome
 from himae.screening import Job, screening_job, window_table
 from himae.signal.polarity import decide_polarity
-from himae.signal.recording import Floats, Polarity, Recording, check_options
+from himae.signal.recording import Floats, Polarity, Recording, as_samples, check_options
 from himae.signal.timing import Timekeeper, Timeline
 from himae.signal.windows import STATUS_NAMES, cut, whole_windows
 
@@ -86,7 +86,7 @@ class Stream:
         if self._closed:
             raise UsageError("This stream is closed: start a new one.")
         if np.size(samples):
-            self._packets.append(self._recording(np.atleast_1d(samples)).samples.copy())
+            self._packets.append(as_samples(np.atleast_1d(samples)).copy())
             self._held += len(self._packets[-1])
         cursor = self._cursor
         due_s = cursor.next_s + cursor.job.conditioning.seconds * (1 if cursor.polarity else VOTERS)

@@ -96,7 +96,7 @@ class Recording:
             raise UsageError("the rate is needed: give it in Hz")
         self.rate = float(rate)
         check_rate(self.rate)
-        self.samples = _as_samples(samples)
+        self.samples = as_samples(samples)
         self.polarity = polarity
         self.name = name
         self.channel = channel
@@ -149,7 +149,7 @@ def check_options(rate: float | None, polarity: str | None) -> None:
         raise UsageError(f"the rate must be a positive number of Hz, not {rate!r}")
 
 
-def _as_samples(samples: ArrayLike) -> Floats:
+def as_samples(samples: ArrayLike) -> Floats:
     try:
         if np.iscomplexobj(samples):
             raise TypeError("they are complex")

@@ -3,6 +3,7 @@
 import hashlib
 import logging
 import shutil
+import sys
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -10,6 +11,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from importlib.util import find_spec
 from pathlib import Path
+from sysconfig import get_path
 from typing import Any
 
 import lightning
@@ -89,7 +91,7 @@ class MaskedTask(lightning.LightningModule):
         self.best: dict[str, Tensor] = {}
         self.losses: list[Tensor] = []
         self.training_error: Callable[..., Tensor] = masked_error
-        if plan.gpus and plan.steps >= LONG_RUN and _can_compile():
+        if plan.steps >= LONG_RUN and _can_compile(plan.gpus > 0):
             # A CUDA graph launches the whole step at once, but cannot hold DDP's exchanges.
             mode = "reduce-overhead" if plan.gpus == 1 else "default"
             self.training_error = torch.compile(masked_error, mode=mode, dynamic=False)
@@ -226,9 +228,12 @@ class _AtomicCheckpoints(TorchCheckpointIO):
             torch.save(checkpoint, scratch)
 
 
-def _can_compile() -> bool:
-    """Triton is absent on Windows, and needs a C compiler and a GPU from 2018 or later."""
-    return bool(find_spec("triton") and shutil.which("gcc")) and torch.cuda.get_device_capability() >= (7, 5)
+def _can_compile(for_gpu: bool) -> bool:
+    """It takes GCC and Python's headers, and for a GPU, Triton and a card from 2018 or later."""
+    if for_gpu and not (find_spec("triton") and torch.cuda.get_device_capability() >= (7, 5)):
+        return False
+    headers = Path(get_path("include"), "Python.h")
+    return sys.platform == "linux" and bool(shutil.which("g++")) and headers.exists()
 
 
 @lru_cache(maxsize=1)
