@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 
 import base
-from common import BUILD, Log, arrhythmia
+from common import BUILD, TREADMILL, arrhythmia
 from lessons.mixture import Lesson, Mixture, Shares
 from lessons.targets import SHAPES, known
 
@@ -47,9 +47,6 @@ if __name__ == "__main__":
     models = {"base": "himae"} | {name: short_run(name) for name in RUNS}
     masked = models["masking alone"]
     models["paper"] = himae.Model(replace(masked.config, pooling=Pooling(5, ("mean",))), masked.arrays)
-    print_evaluation(
-        himae.study(
-            arrhythmia(), ["pvc", "af"], FOLDER / "study",
-            models=models, regimes=["frozen"], budgets=(), folds=5, stages=False, observer=Log(),
-        )
-    )  # fmt: skip
+    probes = {"models": models, "regimes": ["frozen"], "budgets": (), "folds": 5, "stages": False}
+    print_evaluation(himae.study(arrhythmia(), ["pvc", "af"], FOLDER / "study", **probes))
+    print_evaluation(himae.study(TREADMILL, "heart_rate", FOLDER / "treadmill", **probes))

@@ -22,6 +22,7 @@ DATA = Path(os.environ.get("HIMAE_DATA", ROOT.parent / "shared" / "data"))
 BUILD = ROOT / "build"
 WEIGHTS = ROOT / "src" / "himae" / "weights"
 BEATS = DATA / "beats" / "vitaldb.parquet"
+TREADMILL = DATA / "cohorts" / "wrist-heart-rate" / "manifest.csv"  # for evaluation only
 READOUTS = ROOT / "recipes" / "readouts.safetensors"  # learnt with `base`, and the start of `screen`
 DEVICE = pick_device("auto")
 

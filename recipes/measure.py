@@ -5,7 +5,7 @@ import sys
 import numpy as np
 import polars as pl
 import torch
-from common import BUILD, DATA, corpus, material
+from common import BUILD, TREADMILL, corpus, material
 from lessons.material import sorted_windows
 from lessons.rhythms import RHYTHMS, recorded
 from lessons.targets import of_beats
@@ -90,7 +90,7 @@ def wrists(part: str) -> None:
 
 
 def treadmill() -> None:
-    store = himae.prepare(DATA / "cohorts/wrist-heart-rate/manifest.csv", BUILD / "wrist-heart-rate")
+    store = himae.prepare(TREADMILL, BUILD / "wrist-heart-rate")
     table = scored(store[np.arange(len(store))], store.rows())
     error = (pl.col("heart_rate_score") - pl.col("heart_rate")).abs()
     show("treadmill: scored", table, pl.col("quality_flag"))

@@ -3,7 +3,7 @@
 import sys
 
 import polars as pl
-from common import BUILD, DATA, Log, arrhythmia, corpus
+from common import BUILD, DATA, TREADMILL, Log, arrhythmia, corpus
 
 import himae
 from himae import Pretraining, Training
@@ -48,9 +48,7 @@ def clinic() -> Evaluation:
 
 
 def wrist() -> Evaluation:
-    return himae.study(
-        DATA / "cohorts/wrist-heart-rate/manifest.csv", "heart_rate", RESULTS / "wrist", folds=5, **FROZEN
-    )
+    return himae.study(TREADMILL, "heart_rate", RESULTS / "wrist", folds=5, **FROZEN)
 
 
 def ppg_bp() -> Evaluation:

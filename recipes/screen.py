@@ -4,25 +4,25 @@ The cohort is small, so the recipe is cross-validated by patient, and then run o
 out-of-fold scores give the calibration, the thresholds and the model card's figures.
 """
 
-from copy import deepcopy
 from dataclasses import asdict, replace
 
 import numpy as np
 import polars as pl
 import torch
-from common import BUILD, DEVICE, READOUTS, WEIGHTS, Log, arrhythmia, material
+from common import BUILD, DEVICE, READOUTS, WEIGHTS, Log, arrhythmia, corpus, material
+from lessons.material import sorted_windows
 from lessons.mixture import Mixture, Shares
 from lessons.rhythms import RHYTHMS
 from lessons.student import Student, teach
+from refit import refitted
 from safetensors.torch import load_file
 from sklearn.linear_model import LogisticRegression
-from sklearn.preprocessing import StandardScaler
+from torch.optim.swa_utils import AveragedModel
 
 import himae
 from himae import Model
 from himae.config import Head
 from himae.nn import PooledEncoder
-from himae.nn.inference import run
 from himae.nn.weights import to_arrays
 from himae.stats.thresholds import threshold_at_specificity
 from himae.training.cohort import Cohort
@@ -35,68 +35,62 @@ HEADS = (
     Head("heart_rate", "regression"),
     Head("quality", "binary", ("0", "1")),
 )
-TUNING = Shares(simulated=4, inverted=6, spliced=4, runners=8, wrists=4, pulseless=1, patients=37)
-STEPS, LEARNING_RATE, EMPHASIS = 400, 1e-3, 2  # longer runs learn the patients by heart
-REFITTING = Shares(simulated=1500, inverted=2500, spliced=2000, runners=500, wrists=3000, patients=2500)
-LESSON_WEIGHT = 0.25  # of a made-up, altered or healthy window beside a patient's own
-# Among the cohort's other windows, most of which hold another arrhythmia.
-SPECIFICITY = {"pvc": 0.95, "af": 0.96}
-ILL_HEARTS_PASSED = 0.97
+TUNING = Shares(simulated=1, inverted=3, spliced=9, runners=8, wrists=3, pulseless=1, patients=39)
+RUNS, STEPS, LEARNING_RATE, EMPHASIS = 3, 600, 3e-3, 4
+# Among the cohort's other windows, most of which hold another arrhythmia. A lower threshold for AF would flag
+# deep breathing on a healthy wrist.
+SPECIFICITY = {"pvc": 0.95, "af": 0.962}
+WRISTS_SCORED = 0.27  # of the validation participants; a more lenient gate lets wrong heart rates through
 
 
 def with_patients(rows: np.ndarray) -> dict[str, torch.Tensor]:
-    """Rare rhythms, and patients with few windows of a rhythm, are drawn more often."""
+    """Rare rhythms are drawn more often."""
     store = arrhythmia()
-    evenly = pl.len().over("rhythm", "person_id") ** -0.5
     table = store.rows()[rows].select(
         rhythms=pl.col("rhythm").replace_strict({name: i for i, name in enumerate(RHYTHMS)}),
-        patient_odds=evenly / evenly.sum().over("rhythm") ** 0.5,
+        patient_odds=pl.len().over("rhythm") ** -0.5,
     )
     arrays = {"patients": store[rows]} | {column.name: column.to_numpy() for column in table}
     return material("train") | {name: torch.tensor(values, device=DEVICE) for name, values in arrays.items()}
 
 
-def tuned(base: Model, known: dict[str, torch.Tensor]) -> Student:
-    torch.manual_seed(0)
-    student = Student(base.module())
+def start() -> Student:
+    student = Student(himae.load(WEIGHTS / "base").module())
     student.load_state_dict(load_file(READOUTS), strict=False)
-    mixture = Mixture(known, TUNING, deepcopy(student.to(DEVICE)).answers, spoilt=0.15)
+    return student.to(DEVICE)
+
+
+def tuned(known: dict[str, torch.Tensor], seed: int) -> Student:
+    torch.manual_seed(seed)
+    student, mixture = start(), Mixture(known, TUNING, spoilt=0.15)
     teach(student, mixture, STEPS, LEARNING_RATE, Log(), emphasis=EMPHASIS)
     return student
 
 
-def with_heads(base: Model, student: Student, known: dict[str, torch.Tensor]) -> Model:
-    """PVC and AF are fitted anew to the frozen encoder. Only here do real wrists count as sinus rhythm:
-    an encoder that is told so learns to know a real wrist, and then finds no arrhythmia on one.
-    """
-    embedder = PooledEncoder(student.network.encoder, base.config.pooling)
-    weight, bias = (part[: len(HEADS)].cpu().numpy() for part in student.heads())
-    with torch.device(DEVICE):
-        x, targets = Mixture(known, REFITTING, healthy=1).lesson(1)
-    usable = targets["rhythm"][:, 0].isfinite() & ~(targets["quality"][:, 0] < 0.1)
-    rhythms = torch.cat([known["rhythms"], targets["rhythm"][usable].argmax(1)]).cpu().numpy()
-    features = run(embedder, torch.cat([known["patients"], x[usable]]).cpu().numpy(), DEVICE)
-    weights = np.where(np.arange(len(features)) < len(known["patients"]), 1, LESSON_WEIGHT)
-    scaler = StandardScaler().fit(features)
-    spread = scaler.scale_ + 1e-4
-    features = ((features - scaler.mean_) / spread).astype(np.float32)
-    for i, name in enumerate(FLAGS):
-        head = LogisticRegression(C=2e-3, max_iter=300)
-        head.fit(features, rhythms == list(RHYTHMS).index(name), weights)
-        weight[i] = head.coef_[0] / spread
-        bias[i] = head.intercept_[0] - weight[i] @ scaler.mean_
-    provenance = {"recipe": "recipes/screen.py", "steps": STEPS, "learning_rate": LEARNING_RATE}
-    provenance |= {"batch": asdict(TUNING), "started_from": base.config.provenance}
-    config = replace(base.config, heads=HEADS, gate="quality", provenance=provenance)
-    return Model(config, to_arrays(embedder) | {"linear.weight": weight, "linear.bias": bias})
+def averaged(known: dict[str, torch.Tensor]) -> Student:
+    """Short runs from one start stay close enough for the mean of their weights to beat each of them."""
+    mean = AveragedModel(start(), use_buffers=True)
+    for seed in range(RUNS):
+        mean.update_parameters(tuned(known, seed))
+    return mean.module.eval()
 
 
 def trained(name: str, held_out: np.ndarray) -> Model:
     folder = BUILD / f"screen-{name}"
     if not (folder / "config.json").exists():
-        base = himae.load(WEIGHTS / "base")
         known = with_patients(np.setdiff1d(np.arange(len(arrhythmia())), held_out))
-        with_heads(base, tuned(base, known), known).save(folder)
+        student, base = averaged(known), himae.load(WEIGHTS / "base").config
+        weight, bias = refitted(student, start(), known)
+        provenance = {
+            "recipe": "recipes/screen.py",
+            "runs": RUNS,
+            "steps": STEPS,
+            "learning_rate": LEARNING_RATE,
+        }
+        provenance |= {"batch": asdict(TUNING), "started_from": base.provenance}
+        config = replace(base, heads=HEADS, gate="quality", provenance=provenance)
+        encoder = to_arrays(PooledEncoder(student.network.encoder, base.pooling))
+        Model(config, encoder | {"linear.weight": weight, "linear.bias": bias}).save(folder)
     return himae.load(folder)
 
 
@@ -128,9 +122,9 @@ def finished(model: Model, table: pl.DataFrame) -> tuple[Model, pl.DataFrame]:
             pl.Series(f"{name}_score", calibrated := platt.predict_proba(logits)[:, 1])
         )
         thresholds[name] = threshold_at_specificity(table[name].to_numpy(), calibrated, SPECIFICITY[name])
-    thresholds["quality"] = min(
-        table.filter(rhythm=name)["quality_score"].quantile(1 - ILL_HEARTS_PASSED) for name in FLAGS
-    )
+    wrists, rows = sorted_windows(corpus(), "validation")
+    quality = model.score_conditioned(wrists[rows["device"] == "Empatica E4"])["quality"]
+    thresholds["quality"] = float(np.quantile(quality, 1 - WRISTS_SCORED))
     heads = tuple(replace(head, threshold=thresholds.get(head.name)) for head in model.config.heads)
     return Model(
         replace(model.config, heads=heads), model.arrays | {"linear.weight": weight, "linear.bias": bias}

@@ -72,6 +72,7 @@ def _real(windows: np.ndarray, rows: pl.DataFrame) -> dict[str, np.ndarray]:
         "quality": rows["quality"].cast(pl.Float32).to_numpy(),
         "real_odds": np.ones(len(rows), np.float32),
         "wrist_odds": odds(wrist / pl.len().over("site", "quality") ** 0.7),
+        "device_odds": odds(wrist / pl.len().over("device") ** 0.5),
         "motion_odds": odds(wrist & (c("quality") == 0) & (c("periodicity") < 0.35)),
         # Irregular pulses are rare, and most are in intensive care.
         "pulse_odds": odds(

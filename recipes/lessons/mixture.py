@@ -29,6 +29,8 @@ class Shares:
     simulated: int = 0
     inverted: int = 0
     spliced: int = 0
+    resting: int = 0
+    """Slow hearts, of which some swing so much with deep breathing that they could pass for AF."""
     runners: int = 0
     wrists: int = 0
     """Real and healthy, with the quality that the beat rules give them."""
@@ -49,8 +51,6 @@ class Mixture:
     material: dict[str, Tensor]
     shares: Shares
     teacher: Callable[[Tensor], Targets] | None = None
-    healthy: float = 0
-    """The share of real wrists that are labelled as sinus rhythm."""
     spoilt: float = 0.35
 
     def batches(self, at_once: int) -> Iterator[tuple[Tensor, Targets, Tensor]]:
@@ -89,6 +89,10 @@ class Mixture:
         beats = rhythms.Beats(*map(torch.cat, zip(*both, strict=True)))
         return _altered(play(beats, self.material)), of_beats(beats)
 
+    def _resting(self, count: int) -> Lesson:
+        beats = rhythms.invented(count, uniform(count, 42, 72))
+        return _altered(pulses.inverted(beats, self.material)), of_beats(beats)
+
     def _runners(self, count: int) -> Lesson:
         running = coin(count, 0.65)
         cadence = uniform(count, 135, 190).where(running, uniform(count, 85, 135))
@@ -105,8 +109,7 @@ class Mixture:
         chosen = pick(count, self.material["wrist_odds"])
         x = self.material["windows"][chosen, ::2].float()
         x = x.where(coin(count, 0.5), _altered(pulses.refiltered(stretched(x), 0.2)))
-        rhythm = certain(torch.full((count,), rhythms.SINUS)).where(coin(count, self.healthy), math.nan)
-        return x, known(count, quality=self.material["quality"][chosen, None], rhythm=rhythm)
+        return x, known(count, quality=self.material["quality"][chosen, None])
 
     def _unlabelled(self, count: int) -> Lesson:
         x = condition(stretched(self.real(count, "pulse_odds")), Conditioning())
@@ -122,9 +125,8 @@ class Mixture:
     def _patients(self, count: int) -> Lesson:
         chosen = pick(count, self.material["patient_odds"])
         x = self.material["patients"][chosen, ::2].float()
-        x = _altered(pulses.refiltered(stretched(x), 0.2))
         rhythm = certain(self.material["rhythms"][chosen])
-        return self._spoilt(x, known(count, rhythm=rhythm, quality=torch.ones(count, 1)))
+        return _altered(stretched(x)), known(count, rhythm=rhythm, quality=torch.ones(count, 1))
 
     def _spoilt(self, x: Tensor, targets: Targets) -> Lesson:
         count = len(x)

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from himae.training.studies.sweep import sweep
     from himae.training.train import train
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # Each name is imported on first use, so that nobody waits for PyTorch or Lightning without need.
 _HOMES = {
