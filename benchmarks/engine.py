@@ -1,6 +1,7 @@
 """`model.score` beside other runtimes, each given the same model in the form that suits it best.
 
 Needs `pip install openvino`. The peers are spared conditioning and are timed on conditioned windows.
+To keep to AVX2, set HIMAE_ISA=avx2, ONEDNN_MAX_CPU_ISA=AVX2 and ATEN_CPU_CAPABILITY=avx2.
 """
 
 import ctypes
@@ -126,7 +127,8 @@ def peers(files: dict[tuple[str, int], Path], batch: int):
     yield "TorchScript fp32", script
     yield "ONNX Runtime int8", lambda: ort("int8")
     yield "OpenVINO int8", lambda: vino("int8", "f32")
-    if "BF16" in core.get_property("CPU", "OPTIMIZATION_CAPABILITIES"):
+    limited = "ONEDNN_MAX_CPU_ISA" in os.environ
+    if "BF16" in core.get_property("CPU", "OPTIMIZATION_CAPABILITIES") and not limited:
         yield "OpenVINO bf16", lambda: vino("fp32", "bf16")
 
 

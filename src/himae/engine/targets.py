@@ -34,7 +34,7 @@ class InstructionSet:
 
 
 X86 = (
-    InstructionSet("avx512", f"{AVX2}-avx512-avx512_skylake", ("AVX512_SKX",), 16, 2, 8, MIXED),
+    InstructionSet("avx512", f"{AVX2}-avx512-avx512_skylake", ("AVX512_SKX",), 16, 2, 8, MIXED, unroll=1),
     InstructionSet("avx2", AVX2, ("AVX2", "FMA3"), 8, 2, 4, LONG),
     InstructionSet("baseline", "", (), 4, 2, 4),
 )
