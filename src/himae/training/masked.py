@@ -248,6 +248,7 @@ def _quiet_lightning() -> Iterator[None]:
     try:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", module="lightning")
+            warnings.filterwarnings("ignore", "Grad strides")  # once compiled, of an axis of length 1
             yield
     finally:
         logging.disable(logging.NOTSET)
