@@ -39,7 +39,8 @@ RUNS = {
 
 def short_run(name: str) -> himae.Model:
     if not (FOLDER / name / "config.json").exists():
-        base.as_model(base.trained(*RUNS[name], STEPS), STEPS).save(FOLDER / name)
+        mixture, shares = RUNS[name]
+        base.as_model(base.trained(mixture, shares, STEPS), shares, STEPS).save(FOLDER / name)
     return himae.load(FOLDER / name)
 
 

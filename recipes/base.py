@@ -26,9 +26,9 @@ def trained(mixture: type[Mixture] = Mixture, shares: Shares = SHARES, steps: in
     return student
 
 
-def as_model(student: Student, steps: int = STEPS) -> Model:
+def as_model(student: Student, shares: Shares = SHARES, steps: int = STEPS) -> Model:
     provenance = {"recipe": "recipes/base.py", "steps": steps, "learning_rate": LEARNING_RATE}
-    config = Config(pooling=POOLING, provenance=provenance | {"batch": asdict(SHARES)})
+    config = Config(pooling=POOLING, provenance=provenance | {"batch": asdict(shares)})
     return Model(config, to_arrays(student.network))
 
 

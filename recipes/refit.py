@@ -24,7 +24,7 @@ WEIGHTS = {
     "resting": (0, 8),
     "bigeminy": (0.15, 0),
     "slow": (0.4, 0),
-    "runners": (0, 0),
+    "runners": (0, 0),  # for the heart rate alone
 }
 
 

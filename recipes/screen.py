@@ -68,30 +68,22 @@ def tuned(known: dict[str, torch.Tensor], seed: int) -> Student:
 
 
 def averaged(known: dict[str, torch.Tensor]) -> Student:
-    """Short runs from one start stay close enough for the mean of their weights to beat each of them."""
+    """Short runs from one start stay close enough for their weights to be averaged."""
     mean = AveragedModel(start(), use_buffers=True)
     for seed in range(RUNS):
         mean.update_parameters(tuned(known, seed))
     return mean.module.eval()
 
 
-def trained(name: str, held_out: np.ndarray) -> Model:
-    folder = BUILD / f"screen-{name}"
-    if not (folder / "config.json").exists():
-        known = with_patients(np.setdiff1d(np.arange(len(arrhythmia())), held_out))
-        student, base = averaged(known), himae.load(WEIGHTS / "base").config
-        weight, bias = refitted(student, start(), known)
-        provenance = {
-            "recipe": "recipes/screen.py",
-            "runs": RUNS,
-            "steps": STEPS,
-            "learning_rate": LEARNING_RATE,
-        }
-        provenance |= {"batch": asdict(TUNING), "started_from": base.provenance}
-        config = replace(base, heads=HEADS, gate="quality", provenance=provenance)
-        encoder = to_arrays(PooledEncoder(student.network.encoder, base.pooling))
-        Model(config, encoder | {"linear.weight": weight, "linear.bias": bias}).save(folder)
-    return himae.load(folder)
+def trained(held_out: np.ndarray) -> Model:
+    known = with_patients(np.setdiff1d(np.arange(len(arrhythmia())), held_out))
+    student, base = averaged(known), himae.load(WEIGHTS / "base").config
+    weight, bias = refitted(student, start(), known)
+    provenance = {"recipe": "recipes/screen.py", "runs": RUNS, "steps": STEPS, "learning_rate": LEARNING_RATE}
+    provenance |= {"batch": asdict(TUNING), "started_from": base.provenance}
+    config = replace(base, heads=HEADS, gate="quality", provenance=provenance)
+    encoder = to_arrays(PooledEncoder(student.network.encoder, base.pooling))
+    return Model(config, encoder | {"linear.weight": weight, "linear.bias": bias})
 
 
 def out_of_fold(models: list[Model], folds: list[np.ndarray]) -> pl.DataFrame:
@@ -133,7 +125,7 @@ def finished(model: Model, table: pl.DataFrame) -> tuple[Model, pl.DataFrame]:
 
 if __name__ == "__main__":
     folds = [split["test"] for split in k_folds(Cohort.of(arrhythmia(), list(FLAGS)), FOLDS, 0)]
-    models = [trained(str(fold), rows) for fold, rows in enumerate(folds)]
-    model, table = finished(trained("all", np.array([], int)), out_of_fold(models, folds))
+    models = [trained(rows) for rows in folds]
+    model, table = finished(trained(np.array([], int)), out_of_fold(models, folds))
     table.write_parquet(BUILD / "screen-out-of-fold.parquet")
     model.save(WEIGHTS / "screen")

@@ -27,13 +27,13 @@ OUTPUTS = {
     "cadence_bins": BINS,
 }
 AT_ONCE = {"cpu": 10_000, "cuda": 400_000}  # windows made in one go
+WEIGHT_DECAY = 0.05
 KINDS = 3  # the first timing targets are probabilities
 
 
 class Student(nn.Module):
     centre: Tensor
     unit: Tensor
-
     halved = False  # whether to train in bf16
 
     def __init__(self, network: HiMAE) -> None:
@@ -62,7 +62,7 @@ class Student(nn.Module):
         outputs = self.linear(self.norm(embedding)) * self.unit + self.centre
         timing = self.timing(maps[-1][:count].float().transpose(1, 2)).transpose(1, 2)
         parts = dict(zip(OUTPUTS, outputs.split(list(OUTPUTS.values()), 1), strict=True))
-        return parts | {"timing": timing, "rebuilt": rebuilt.float(), "embedding": embedding}
+        return parts | {"timing": timing, "rebuilt": rebuilt.float()}
 
     def loss(self, x: Tensor, targets: Targets, whole: Tensor, mask: Tensor, emphasis: float = 1) -> Tensor:
         out = self(x, whole.masked_fill(mask, 0))
@@ -127,11 +127,10 @@ def teach(
     steps: int,
     learning_rate: float,
     observer: Observer,
-    weight_decay: float = 0.05,
     emphasis: float = 1,
 ) -> None:
     optimiser, schedule = adamw_with_schedule(
-        student.train().parameters(), learning_rate, weight_decay, steps
+        student.train().parameters(), learning_rate, WEIGHT_DECAY, steps
     )
     device = student.unit.device.type
     student.halved = best_precision(device) == "bf16-mixed"
