@@ -16,7 +16,7 @@ from torch import nn
 from torch.nn import functional as F
 
 import himae
-from himae.io.store import Store
+from himae.cohorts.store import Store
 from himae.nn.masking import draw_mask
 from himae.observer import Observer
 from himae.training.optimise import best_precision

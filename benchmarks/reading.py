@@ -30,7 +30,7 @@ def write(path: Path, kind: str, days: int) -> None:
 
 
 def ours(path: Path, kind: str) -> int:
-    from himae.io.sources import Input, open_source
+    from himae.readers.sources import Input, open_source
     from himae.signal.conditioning import Conditioning
 
     source = open_source(Input(path, path.name, polarity="up"), Conditioning())

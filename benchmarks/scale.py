@@ -45,7 +45,7 @@ def make_store(folder: str, windows: str) -> None:
     import polars as pl
 
     import himae
-    from himae.io.store import SAMPLE, Store
+    from himae.cohorts.store import SAMPLE, Store
     from himae.signal.conditioning import Conditioning
 
     signal = (

@@ -9,7 +9,7 @@ from lessons.targets import SHAPES, known
 
 import himae
 from himae.cli.evaluate import print_evaluation
-from himae.config import Pooling
+from himae.models.config import Pooling
 
 STEPS = 2000
 FOLDER = BUILD / "ablation"

@@ -9,7 +9,7 @@ from lessons.student import POOLING, Student, teach
 from safetensors.torch import save_file
 
 from himae import Model
-from himae.config import Config
+from himae.models.config import Config
 from himae.nn import HiMAE
 from himae.nn.weights import to_arrays
 

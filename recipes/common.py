@@ -11,16 +11,16 @@ import numpy as np
 import torch
 from lessons.material import gather
 
-from himae.io.output import atomic
-from himae.io.prepare import prepare
-from himae.io.store import Store
+from himae.cohorts.prepare import prepare
+from himae.cohorts.store import Store
 from himae.nn.devices import pick_device
 from himae.observer import Observer
+from himae.output import atomic
 
 ROOT = Path(__file__).resolve().parents[1]
 DATA = Path(os.environ.get("HIMAE_DATA", ROOT.parent / "shared" / "data"))
 BUILD = ROOT / "build"
-WEIGHTS = ROOT / "src" / "himae" / "weights"
+WEIGHTS = ROOT / "src" / "himae" / "models" / "weights"
 BEATS = DATA / "beats" / "vitaldb.parquet"
 TREADMILL = DATA / "cohorts" / "wrist-heart-rate" / "manifest.csv"  # for evaluation only
 READOUTS = ROOT / "recipes" / "readouts.safetensors"  # learnt with `base`, and the start of `screen`

@@ -8,10 +8,10 @@ from common import BUILD, DATA, TREADMILL, Log, arrhythmia, corpus
 import himae
 from himae import Pretraining, Training
 from himae.cli.evaluate import print_evaluation
+from himae.cohorts.splits import pretraining_split
 from himae.evaluation import Evaluation
 from himae.nn.comparison import MODELS
-from himae.training.masked import fit_masked
-from himae.training.splits import pretraining_split
+from himae.training.pretraining.loop import fit_masked
 
 RESULTS = BUILD / "results"
 FROZEN = {"regimes": ["frozen"], "budgets": (), "observer": Log()}

@@ -21,12 +21,12 @@ from torch.optim.swa_utils import AveragedModel
 
 import himae
 from himae import Model
-from himae.config import Head
+from himae.cohorts.cohort import Cohort
+from himae.cohorts.splits import k_folds
+from himae.models.config import Head
 from himae.nn import PooledEncoder
 from himae.nn.weights import to_arrays
 from himae.stats.thresholds import threshold_at_specificity
-from himae.training.cohort import Cohort
-from himae.training.splits import k_folds
 
 FOLDS = 5
 FLAGS = ("pvc", "af")

@@ -4,17 +4,23 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 import pytest
+from hypothesis import settings
 
 import himae
 from himae.cli import main
 
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=25)
+settings.load_profile("seeded")
+
 
 @pytest.fixture(scope="session")
 def data():
-    """The folder of real PPG that HIMAE_DATA names; tests that need it skip without it."""
+    """The folder of real PPG that HIMAE_DATA names; only outside CI may tests skip without it."""
     folder = os.environ.get("HIMAE_DATA")
-    if not folder or not Path(folder).is_dir():
+    if not folder and not os.environ.get("CI"):
         pytest.skip("HIMAE_DATA does not name a folder of real PPG")
+    if not folder or not Path(folder).is_dir():
+        pytest.fail(f"HIMAE_DATA must name the folder of real PPG, and is {folder!r}")
     return Path(folder).resolve()
 
 

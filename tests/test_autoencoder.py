@@ -1,9 +1,9 @@
 import pytest
 import torch
 
-from himae.config import Architecture, Head, Pooling
 from himae.errors import UsageError
-from himae.nn import Encoder, HiMAE, PooledEncoder, Predictor, winograd
+from himae.models.config import Architecture, Head, Pooling
+from himae.nn import Encoder, HiMAE, PooledEncoder, Predictor
 from himae.nn.masking import draw_mask
 
 
@@ -64,18 +64,6 @@ def test_a_stage_equals_plain_one_dimensional_layers():
     main = f.conv1d(main, stage.main[3].weight, padding=2) * scale
     expected = f.gelu(main + f.conv1d(x, stage.shortcut[0].weight, stride=2) * scale)
     torch.testing.assert_close(stage(x[:, :, None])[:, :, 0], expected)
-
-
-@pytest.mark.parametrize("length", [32, 63, 125, 3])
-def test_winograd_equals_direct_convolution_with_its_gradients(length):
-    torch.manual_seed(0)
-    x, weight = torch.randn(3, 8, 1, length, requires_grad=True), torch.randn(6, 8, 5, requires_grad=True)
-    direct = torch.nn.functional.conv2d(x, weight[:, :, None], padding=(0, 2))
-    fast, upstream = winograd.convolve(x, weight), torch.randn_like(direct)
-    for ours, theirs in zip(
-        *((y, *torch.autograd.grad(y, (x, weight), upstream)) for y in (fast, direct)), strict=True
-    ):
-        torch.testing.assert_close(ours, theirs, atol=1e-3, rtol=1e-4)
 
 
 def test_pooling_gives_each_statistic_of_each_stage():

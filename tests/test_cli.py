@@ -135,7 +135,7 @@ def test_a_missing_extra_names_its_install_command(missing, call, extra, package
 
 def test_an_unexpected_error_is_one_line(cli, monkeypatch):
     monkeypatch.delenv("HIMAE_TRACEBACK")
-    monkeypatch.setattr("himae.model.load", lambda *_: 1 / 0)
+    monkeypatch.setattr("himae.models.model.load", lambda *_: 1 / 0)
     code, said = cli("screen", "a.csv", "-o", "out.csv")
     assert (code, said.count("\n")) == (1, 1)
     assert "ZeroDivisionError" in said

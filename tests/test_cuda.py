@@ -5,7 +5,7 @@ import torch
 
 import himae
 from himae import Pretraining, Training
-from himae.config import Architecture
+from himae.models.config import Architecture
 from himae.observer import Observer
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")

@@ -6,11 +6,11 @@ import pytest
 import torch
 
 import himae
-from himae.config import Config, Head, Pooling
 from himae.engine import layout, native
 from himae.engine.layout import EVERYTHING
 from himae.engine.native import NativeEncoder
 from himae.engine.targets import ARM, X86
+from himae.models.config import Config, Head, Pooling
 from himae.nn import HiMAE, PooledEncoder, Predictor
 from himae.nn.weights import to_arrays
 from himae.signal.conditioning import Conditioning

@@ -10,9 +10,9 @@ import pytest
 import torch
 
 import himae
-from himae.config import Architecture, Config, Head, Pooling
 from himae.export import export, graphs, watch
 from himae.export.check import sample_counts
+from himae.models.config import Architecture, Config, Head, Pooling
 from himae.nn import Encoder, PooledEncoder, Predictor
 from himae.nn.weights import to_arrays
 from himae.signal.windows import STATUS_NAMES

@@ -7,7 +7,7 @@ import safetensors.numpy
 import torch
 
 import himae
-from himae.model import BUNDLED
+from himae.models.model import BUNDLED
 from himae.nn import HiMAE
 
 

@@ -4,8 +4,8 @@ import polars as pl
 import pytest
 
 import himae
-from himae.io import prepare as preparing
-from himae.io.store import Store
+from himae.cohorts import prepare as preparing
+from himae.cohorts.store import Store
 from himae.observer import Observer
 from himae.signal.conditioning import Conditioning
 

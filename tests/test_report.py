@@ -6,7 +6,7 @@ import polars as pl
 import pytest
 
 import himae
-from himae.config import Head
+from himae.models.config import Head
 from himae.observer import Outcome
 from himae.report.burden import burden
 from himae.report.cells import duration

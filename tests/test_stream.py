@@ -6,7 +6,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import himae
-from himae.signal.timing import Timekeeper
+from himae.readers.timing import Timekeeper
 
 
 def assert_same_rows(ours, whole):

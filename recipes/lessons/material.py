@@ -5,12 +5,12 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from himae.io.store import Store
+from himae.cohorts.splits import pretraining_split
+from himae.cohorts.store import Store
 from himae.observer import QUIET
 from himae.signal.beats import FEATURES, beat_features, find_upstrokes
 from himae.signal.conditioning import Conditioning
-from himae.signal.simulator import Person
-from himae.training.splits import pretraining_split
+from himae.simulation import Person
 
 MOST_FEET = 28
 DONOR_SHARES = {"Empatica E4": 0.4, "Galaxy Watch4": 0.15, "bedside oximeter": 0.45}

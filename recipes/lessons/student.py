@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from himae.config import Pooling
+from himae.models.config import Pooling
 from himae.nn import HiMAE
 from himae.nn.heads import pool
 from himae.observer import Observer

@@ -13,10 +13,10 @@ from scipy.special import stdtrit
 
 from himae.engine import native
 from himae.errors import InputError
-from himae.io.tables import read_table
-from himae.model import SCREEN, Model, load
+from himae.models.model import SCREEN, Model, load
 from himae.observer import QUIET, Observer
-from himae.signal.simulator import simulate
+from himae.readers.tables import read_table
+from himae.simulation import simulate
 
 LOG = ("model", "run", "latency_s", "throughput_wps")
 COMPARISONS = ("papagei", "efficientnet", "resnet", "mae1d", "mae1d-110m")

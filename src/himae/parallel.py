@@ -66,14 +66,14 @@ def map_batches(
     groups: Sequence[list[Item]],
     workers: int | None,
     cluster: str | None,
-    fragile: bool,
+    may_crash_reader: bool,
     condemn: Callable[[Item], Item],
 ) -> Iterator[Result]:
     """`parallel_map` that outlives a file that kills its process: `condemn` makes of it one that only fails.
 
-    Where files are `fragile`, even one batch of several runs in another process.
+    Where files are `may_crash_reader`, even one batch of several runs in another process.
     """
-    left, apart = deque(groups), fragile and workers != 1 and sum(map(len, groups)) > 1
+    left, apart = deque(groups), may_crash_reader and workers != 1 and sum(map(len, groups)) > 1
     while left:
         try:
             for result in parallel_map(function, list(left), workers, cluster, apart):

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from himae.model import load
+from himae.models.model import load
 
 
 class Embedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
@@ -38,7 +38,7 @@ class Embedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator)
         validate_data(self, X, ensure_min_features=2)
         self.model_ = load(self.model, self.device)
         config = self.model_.config
-        self.conditioning_ = config.conditioning.lasting(self.seconds)
+        self.conditioning_ = config.conditioning.with_duration(self.seconds)
         if self.seconds is None and self.n_features_in_ != config.conditioning.length:
             raise ValueError(
                 f"Rows of {self.n_features_in_} samples are not the model's windows of "

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from himae.io.formats import read
+from himae.readers import read
 
 
 @pytest.fixture(scope="session")

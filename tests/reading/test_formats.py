@@ -14,7 +14,7 @@ import scipy.io
 import xlsxwriter
 
 from himae.errors import InputError
-from himae.io.formats import read, recordings_in
+from himae.readers import read, recordings_in
 
 TIME = np.arange(750) / 25
 

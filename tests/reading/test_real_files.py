@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from himae.errors import InputError
-from himae.io.formats import read, recordings_in
+from himae.readers import read, recordings_in
 
 FILES = {  # rate, channel, polarity, seconds
     "empatica-e4/BVP.csv": (64, "BVP", "up", 300),

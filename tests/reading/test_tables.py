@@ -5,7 +5,7 @@ import pytest
 import xlsxwriter
 
 from himae.errors import InputError
-from himae.io.tables import read_table
+from himae.readers.tables import read_table
 
 EXPECTED = {
     "path": ["a b.csv", "c.csv", "d.csv"],

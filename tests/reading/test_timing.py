@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from himae.errors import InputError
+from himae.readers.timing import fit_timeline, restore_order
 from himae.signal.recording import Recording
-from himae.signal.timing import fit_timeline, restore_order
 
 
 def replay(stamps, true_times):

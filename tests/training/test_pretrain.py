@@ -8,11 +8,11 @@ import torch
 
 import himae
 from himae import Pretraining
-from himae.config import Architecture
+from himae.models.config import Architecture
 from himae.nn import HiMAE
 from himae.observer import Observer
-from himae.training.masked import Plan, masked_error
 from himae.training.optimise import adamw_with_schedule
+from himae.training.pretraining.loop import Plan, masked_error
 
 SMALL = Architecture(widths=(8, 16, 16))
 QUICK = Pretraining(batch=16, epochs=6, learning_rate=1e-2, device="cpu")

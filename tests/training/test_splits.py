@@ -5,9 +5,9 @@ import polars as pl
 import pytest
 
 from himae import InputError, UsageError
+from himae.cohorts.cohort import Cohort, _encode
+from himae.cohorts.splits import few_shot, k_folds, pretraining_split, single_split
 from himae.observer import QUIET
-from himae.training.cohort import Cohort, _encode
-from himae.training.splits import few_shot, k_folds, pretraining_split, single_split
 
 
 @pytest.fixture(scope="module")

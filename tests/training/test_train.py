@@ -8,9 +8,9 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import himae
 from himae import Training
+from himae.cohorts.cohort import Cohort
+from himae.cohorts.splits import single_split
 from himae.sklearn import Embedder
-from himae.training.cohort import Cohort
-from himae.training.splits import single_split
 
 QUICK = Training(batch=16, windows=640, checks=2, learning_rate=1e-3, device="cpu")
 

@@ -16,10 +16,10 @@ from himae.cli.options import with_groups
 from himae.errors import HimaeError, UsageError, naming_extras
 
 COMMANDS = {
-    "Recordings": (screen.demo, screen.screen, screen.embed, screen.info),
-    "A labelled cohort": (train.train, train.study, evaluate.evaluate),
-    "A corpus": (pretrain.prepare, pretrain.pretrain, pretrain.sweep),
-    "A watch or another runtime": (deploy.export, deploy.bench),
+    "Recordings": screen.COMMANDS,
+    "A labelled cohort": (*train.COMMANDS, *evaluate.COMMANDS),
+    "A corpus": pretrain.COMMANDS,
+    "A watch or another runtime": deploy.COMMANDS,
 }
 
 app = typer.Typer(

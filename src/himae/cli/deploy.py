@@ -55,7 +55,7 @@ def bench(
     Example: `himae bench --model himae --model papagei`
     """
     from himae import bench
-    from himae.io.output import write_table
+    from himae.output import write_table
 
     with reporting() as reporter:
         results = bench.summarise_log(log) if log else bench.bench(models or (), runs, reporter)
@@ -76,3 +76,6 @@ def bench(
 
     headings = ["Model", *([] if log else ["Back end", "Parameters", "MiB"]), "Latency, ms", "Windows/s"]
     print_table(headings, map(cells, results.to_dicts()))
+
+
+COMMANDS = (export, bench)

@@ -83,3 +83,6 @@ def print_evaluation(evaluation: "Evaluation") -> None:
             typer.echo()
     for task, note in evaluation.notes.iter_rows():
         typer.secho(printable(f"{task}: {note}"), fg="yellow")
+
+
+COMMANDS = (evaluate,)

@@ -61,7 +61,7 @@ def pretrain(
 
     Example: `himae pretrain store -o my-base --init base`
     """
-    from himae.config import Architecture
+    from himae.models.config import Architecture
 
     shape = _given(
         widths=widths and o.whole_numbers(widths),
@@ -116,3 +116,6 @@ def sweep(
 
 def _given(**values: object) -> dict[str, Any]:
     return {name: value for name, value in values.items() if value is not None}
+
+
+COMMANDS = (prepare, pretrain, sweep)

@@ -16,7 +16,7 @@ from himae.report.cells import printable
 if TYPE_CHECKING:
     import polars as pl
 
-    from himae.io.sources import Input
+    from himae.readers.sources import Input
     from himae.signal.recording import Recording
 
 STANDARD = Path("-")
@@ -44,8 +44,8 @@ def screen(
 
     Example: `himae screen BVP.csv -o scores.csv --report report.html`
     """
-    from himae.model import SCREEN, load
-    from himae.screening import list_inputs, screening_job, tables
+    from himae.analysis.screening import list_inputs, screening_job, tables
+    from himae.models.model import SCREEN, load
 
     if output != STANDARD:
         _require_suffix(output, ".csv", ".parquet")
@@ -56,8 +56,8 @@ def screen(
     job = screening_job(load(model or SCREEN, device), gate)
     with reporting("scored") as reporter:
         if files == [STANDARD]:
-            from himae.io.formats.options import Options
-            from himae.stream import stream_text
+            from himae.analysis.stream import stream_text
+            from himae.readers.options import Options
 
             _write(
                 stream_text(sys.stdin.buffer, job, Options("-", **vars(reading)), reporter),
@@ -85,8 +85,8 @@ def embed(
 
     Example: `himae embed recordings/ -o embeddings.parquet`
     """
-    from himae.model import BASE, load
-    from himae.screening import embedding_job, list_inputs, tables
+    from himae.analysis.screening import embedding_job, list_inputs, tables
+    from himae.models.model import BASE, load
 
     _require_suffix(output, ".parquet", ".npz")
     job = embedding_job(load(model or BASE, device), embedding.stage, embedding.pooling)
@@ -100,8 +100,8 @@ def info(files: o.Files, reading: o.Reading) -> None:
 
     Example: `himae info PPG.csv`
     """
-    from himae.io.sources import open_source
-    from himae.screening import list_inputs
+    from himae.analysis.screening import list_inputs
+    from himae.readers.sources import open_source
     from himae.signal.conditioning import Conditioning
 
     with reporting() as reporter:
@@ -127,8 +127,8 @@ def demo(
     """
     import polars as pl
 
-    from himae.io.output import write_table
-    from himae.signal.simulator import simulate
+    from himae.output import write_table
+    from himae.simulation import simulate
 
     simulation = simulate(360, DEMO_RHYTHMS, rate=25, heart_rate=72, motion=0.08, seed=1)
     recording, scores, truth = (folder / f"simulated-{name}.csv" for name in ("recording", "scores", "truth"))
@@ -163,7 +163,7 @@ def _require_suffix(output: Path, *suffixes: str) -> None:
 
 def _apart_from(output: Path, inputs: "list[Input | Recording]") -> "list[Input | Recording]":
     """Without the table that an earlier run left among the inputs. No other input may be overwritten."""
-    from himae.io.spool import is_ours
+    from himae.analysis.spool import is_ours
 
     others = [
         one
@@ -176,8 +176,8 @@ def _apart_from(output: Path, inputs: "list[Input | Recording]") -> "list[Input 
 
 
 def _write(tables: "Iterable[pl.DataFrame]", output: Path, reporter: Reporter) -> None:
-    from himae.io.output import defuse_formulas
-    from himae.io.spool import write_tables
+    from himae.analysis.spool import write_tables
+    from himae.output import defuse_formulas
 
     if output == STANDARD:
         for i, table in enumerate(tables):
@@ -187,3 +187,6 @@ def _write(tables: "Iterable[pl.DataFrame]", output: Path, reporter: Reporter) -
         write_tables(tables, output)
         reporter.summarise()
         say(f"Wrote {output}")
+
+
+COMMANDS = (demo, screen, embed, info)

@@ -37,7 +37,7 @@ def train(
 
     Example: `himae train manifest.csv --label af -o my-model`
     """
-    from himae.model import BASE
+    from himae.models.model import BASE
 
     settings = Training.preset(**vars(learning), **vars(embedding), specificity=specificity)
     with reporting() as reporter:
@@ -114,3 +114,6 @@ def study(
         )  # fmt: skip
         print_evaluation(evaluation)
         say(f"Wrote the predictions, the tables{' and report.html' if report else ''} to {output}")
+
+
+COMMANDS = (train, study)

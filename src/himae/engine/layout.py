@@ -12,9 +12,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from himae.config import STATISTICS, Architecture, Config, Pooling
 from himae.engine.targets import Tiles
-from himae.signal.winograd import transforms
+from himae.engine.winograd import transforms
+from himae.models.config import STATISTICS, Architecture, Config, Pooling
 
 LENGTH = 1000
 WIDTHS = Architecture().widths

@@ -14,11 +14,11 @@ import numpy as np
 from numpy._core._multiarray_umath import __cpu_features__
 from numpy.typing import NDArray
 
-from himae.config import Architecture, Config, Pooling
 from himae.engine import cosines
 from himae.engine.layout import EMBEDDING, FLAGS, LENGTH, SCORES, WIDTH, columns, pack
 from himae.engine.targets import OURS, InstructionSet
 from himae.errors import UsageError
+from himae.models.config import Architecture, Config, Pooling
 from himae.signal.conditioning import Conditioning
 
 WINDOWS_PER_TASK = 8

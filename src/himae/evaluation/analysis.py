@@ -15,7 +15,7 @@ from himae.evaluation.predictions import covariate, read_predictions
 from himae.evaluation.results import Evaluation
 from himae.evaluation.subgroups import subgroups
 from himae.evaluation.tasks import Task, split_tasks
-from himae.io.tables import normalise_name
+from himae.readers.tables import normalise_name
 
 SPECIFICITIES = (0.95, 0.9, 0.8)
 FEWEST_RESAMPLES, MOST_RESAMPLES = 20, 100_000

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from himae.config import Architecture
 from himae.evaluation.cohort import Cohort, Row
 from himae.evaluation.tasks import Run
+from himae.models.config import Architecture
 from himae.signal.conditioning import Conditioning
 
 RECEPTIVE_FIELD_S: dict[float, float] = {

@@ -6,9 +6,9 @@ from typing import Any
 
 import polars as pl
 
+from himae.cohorts.parts import PARTS, SPELLINGS
 from himae.errors import InputError
-from himae.io.splits import PARTS, SPELLINGS
-from himae.io.tables import normalise_name, read_table
+from himae.readers.tables import normalise_name, read_table
 
 NAMES = ("task", "model", "regime", "split", "person_id", "sample_id")
 VALUES = ("y_true", "y_score")

@@ -9,7 +9,7 @@ from typing import Annotated, Any, Self, get_type_hints
 import polars as pl
 
 from himae.evaluation.cohort import Row
-from himae.io.output import write_table
+from himae.output import write_table
 
 RUN = "task model regime"
 PAIR = "task regime model reference"

@@ -4,7 +4,7 @@ from os import PathLike
 from pathlib import Path
 
 from himae.errors import UsageError
-from himae.model import Model, load
+from himae.models.model import Model, load
 
 FORMATS = ("watch", "onnx", "executorch", "torchscript")
 

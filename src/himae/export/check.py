@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from himae.errors import HimaeError
-from himae.signal.simulator import RHYTHMS, simulate
+from himae.simulation import RHYTHMS, simulate
 
 TOLERANCE = 1e-3  # of a value, or of 1 for smaller ones
 

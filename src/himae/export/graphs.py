@@ -12,10 +12,10 @@ from torch import Tensor, nn
 
 from himae.errors import UsageError
 from himae.export.check import difference, sample_counts
-from himae.io.output import atomic
-from himae.model import Model
+from himae.models.model import Model
 from himae.nn import PooledEncoder
 from himae.nn.conditioning import to_unit_range
+from himae.output import atomic
 from himae.signal.conditioning import matrices
 
 Runner = Callable[[NDArray[np.float32]], Sequence[NDArray]]

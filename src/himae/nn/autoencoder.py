@@ -12,8 +12,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from himae.config import Architecture
-from himae.nn import winograd
+from himae.models.config import Architecture
 from himae.nn.masking import draw_mask
 
 
@@ -27,8 +26,6 @@ class Conv(nn.Conv1d):
         (kernel,), (stride,) = self.kernel_size, self.stride
         if kernel == 1:  # oneDNN's strided 1x1 kernel corrupts memory when there are few channels
             return F.linear(x.permute(0, 2, 3, 1)[:, :, ::stride], self.weight[..., 0]).permute(0, 3, 1, 2)
-        if self.training and stride == 1 and winograd.pays(x, self.weight):
-            return winograd.convolve(x, self.weight)
         y = F.conv2d(x, _as_image(self.weight), stride=(1, stride), padding=(0, kernel // 2))
         return y if kernel % 2 else y[..., : (x.shape[-1] + stride - 1) // stride]
 

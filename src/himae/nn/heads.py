@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
-from himae.config import VARIANCE_FLOOR, Head, Pooling
+from himae.models.config import VARIANCE_FLOOR, Head, Pooling
 from himae.nn.autoencoder import Encoder
 
 

@@ -10,8 +10,8 @@ import torch
 from numpy.typing import NDArray
 from torch import nn
 
-from himae.config import Architecture, Config
 from himae.errors import InputError
+from himae.models.config import Architecture, Config
 from himae.nn.autoencoder import Encoder, HiMAE
 from himae.nn.heads import PooledEncoder, Predictor
 

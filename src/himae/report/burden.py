@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from himae.config import Head
+from himae.models.config import Head
 
 EPISODE_WINDOWS = 3  # flagged in a row, so that a stray window is no alarm
 LONGEST_PAUSE_S = 60  # runs this close are one episode, or each movement would break a night of AF in two

@@ -7,7 +7,7 @@ import polars as pl
 from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
-from himae.io.output import atomic
+from himae.output import atomic
 
 
 def draw_losses(history: pl.DataFrame, path: Path) -> None:

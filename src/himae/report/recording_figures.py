@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
-from himae.config import Head
+from himae.models.config import Head
 from himae.report.cells import printable
 from himae.report.drawing import COLOURS, svg
 

@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from himae.config import Config, Head
-from himae.io.output import write_text
-from himae.io.sources import Input, Source, open_source
+from himae.models.config import Config, Head
 from himae.observer import Outcome
+from himae.output import write_text
+from himae.readers.sources import Input, Source, open_source
 from himae.report.burden import EPISODE_WINDOWS, LONGEST_PAUSE_S, burden
 from himae.report.cells import counted, duration
 from himae.report.drawing import page

@@ -7,7 +7,7 @@ from typing import Any
 
 import polars as pl
 
-from himae.io.output import write_text
+from himae.output import write_text
 from himae.report.cells import NOTHING, Cell, Column
 from himae.report.drawing import page
 from himae.report.study_figures import Styles, model_styles, render

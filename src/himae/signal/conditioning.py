@@ -37,7 +37,7 @@ class Conditioning:
     def length(self) -> int:
         return round(self.seconds * self.rate)
 
-    def lasting(self, seconds: float | None) -> "Conditioning":
+    def with_duration(self, seconds: float | None) -> "Conditioning":
         return self if seconds is None else replace(self, seconds=seconds)
 
     def gain(self, orders: int) -> NDArray[np.float64]:

@@ -9,18 +9,18 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from himae.config import Head
+from himae.cohorts.cohort import Cohort
+from himae.cohorts.splits import Split
 from himae.errors import HimaeError, UsageError
+from himae.models.config import Head
 from himae.nn import Predictor
 from himae.nn.devices import pick_device
 from himae.nn.inference import run
 from himae.observer import QUIET, Observer
 from himae.training.augment import augment
-from himae.training.cohort import Cohort
 from himae.training.optimise import adamw_with_schedule, best_precision
-from himae.training.scoring import by_head, merit, summed_loss
+from himae.training.scoring import by_head, selection_score, summed_loss
 from himae.training.settings import Training
-from himae.training.splits import Split
 
 LEAST_STEPS = 100  # a small cohort's epochs are too short to learn in
 READ_AT_ONCE = 2048
@@ -64,7 +64,9 @@ def fine_tune(
         observer.progress("Training", step * size, steps * size)
         if step in checks:
             candidate = learner.folded()
-            rated = merit(heads, run_on(candidate, cohort, validation, device), cohort.targets[validation])
+            rated = selection_score(
+                heads, run_on(candidate, cohort, validation, device), cohort.targets[validation]
+            )
             best, best_merit, stale = (
                 (candidate, rated, 0) if rated > best_merit else (best, best_merit, stale + 1)
             )

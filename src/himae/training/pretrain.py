@@ -7,18 +7,18 @@ from pathlib import Path
 import polars as pl
 import torch
 
-from himae.config import Architecture, Config
+from himae.cohorts.prepare import Data, open_data
+from himae.cohorts.splits import pretraining_split
 from himae.errors import UsageError
-from himae.io.output import write_table
-from himae.io.prepare import Data, open_data
-from himae.model import Model, load
+from himae.models.config import Architecture, Config
+from himae.models.model import Model, load
 from himae.nn import HiMAE
 from himae.nn.weights import to_arrays
 from himae.observer import QUIET, Observer
+from himae.output import write_table
 from himae.report.pretraining import draw_losses, draw_reconstructions
-from himae.training.masked import fit_masked
-from himae.training.settings import Pretraining
-from himae.training.splits import pretraining_split
+from himae.training.pretraining.loop import fit_masked
+from himae.training.pretraining.settings import Pretraining
 
 PICTURED = 6
 

@@ -10,8 +10,8 @@ from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils import gen_batches
 
-from himae.config import Head
-from himae.training.scoring import head_loss, merit
+from himae.models.config import Head
+from himae.training.scoring import head_loss, selection_score
 
 PENALTIES = (1e5, 1e4, 1e3, 1e2, 1e1, 1e0, 1e-1)
 ABSENT_CLASS_LOGIT = -30.0
@@ -56,7 +56,11 @@ def _best_penalty(
     for weight, bias in _ridges(*train) if head.kind == "regression" else _classifiers(head, *train):
         outputs, truth = validation[0] @ weight.T.astype(np.float32) + bias, validation[1]
         tried.append(
-            ((merit([head], outputs, truth[:, None]), -head_loss(head, outputs, truth)), weight, bias)
+            (
+                (selection_score([head], outputs, truth[:, None]), -head_loss(head, outputs, truth)),
+                weight,
+                bias,
+            )
         )
         best = max(range(len(tried)), key=lambda i: tried[i][0])
         if best < len(tried) - 2:

@@ -10,8 +10,8 @@ from sklearn.metrics import roc_auc_score
 from torch import Tensor
 from torch.nn import functional as F
 
-from himae.config import Head
-from himae.model import activate
+from himae.models.config import Head
+from himae.models.model import activate
 
 
 def by_head(heads: Sequence[Head], outputs: Any, targets: Any) -> Iterator[tuple[Head, Any, Any]]:
@@ -51,7 +51,7 @@ def figures(heads: Sequence[Head], outputs: NDArray, targets: NDArray) -> dict[s
     return result
 
 
-def merit(heads: Sequence[Head], outputs: NDArray, targets: NDArray) -> float:
+def selection_score(heads: Sequence[Head], outputs: NDArray, targets: NDArray) -> float:
     """One number to choose by: the mean over heads of the share of the way from chance to perfect."""
     spreads = {
         head.name: np.abs(y - np.median(y)).mean()

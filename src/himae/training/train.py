@@ -7,20 +7,20 @@ from os import PathLike
 import torch
 from numpy.typing import NDArray
 
-from himae.config import Config, Head
+from himae.cohorts.cohort import Cohort
+from himae.cohorts.prepare import Data, open_data
+from himae.cohorts.splits import Split, single_split
 from himae.errors import UsageError
-from himae.io.prepare import Data, open_data
-from himae.model import BASE, Model, activate, load
+from himae.models.config import Config, Head
+from himae.models.model import BASE, Model, activate, load
 from himae.nn import Encoder, PooledEncoder, Predictor
 from himae.nn.weights import to_arrays
 from himae.observer import QUIET, Observer
 from himae.stats.thresholds import threshold_at_specificity
-from himae.training.cohort import Cohort
 from himae.training.finetune import fine_tune, run_on
 from himae.training.probe import fit_probe
-from himae.training.scoring import by_head, figures, merit
+from himae.training.scoring import by_head, figures, selection_score
 from himae.training.settings import REGIMES, Training
-from himae.training.splits import Split, single_split
 
 
 def train(
@@ -54,7 +54,9 @@ def train(
             fit = _probe if name == "frozen" else fine_tune
             predictor = fit(PooledEncoder(encoder, pooling), cohort, split, settings, observer)
             tried.append((name, predictor, run_on(predictor, cohort, split["validation"], settings.device)))
-        regime, predictor, outputs = max(tried, key=lambda run: merit(cohort.heads, run[2], targets))
+        regime, predictor, outputs = max(
+            tried, key=lambda run: selection_score(cohort.heads, run[2], targets)
+        )
 
         results = {"validation": figures(cohort.heads, outputs, targets)}
         if len(test := split["test"]):

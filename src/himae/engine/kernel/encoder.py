@@ -10,10 +10,10 @@ from operator import add
 import halide as hl
 import numpy as np
 
-from himae.config import STATISTICS, VARIANCE_FLOOR
 from himae.engine.kernel.parts import Builder, c, ci, co, dot, n, p, t
 from himae.engine.layout import LENGTH, PANEL, WIDTHS, Layer, stages
-from himae.signal.winograd import transforms
+from himae.engine.winograd import transforms
+from himae.models.config import STATISTICS, VARIANCE_FLOOR
 
 GELU_REACH, GELU_DEGREE = 5.0, 5
 MARGIN = 2  # zeros before a feature map, and after the last tile that reads it

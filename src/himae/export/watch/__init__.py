@@ -16,7 +16,7 @@ from himae.engine.targets import ARM, ARM32, OURS, X86
 from himae.errors import HimaeError, UsageError
 from himae.export.check import TOLERANCE, difference, sample_counts
 from himae.export.watch import blob
-from himae.model import Model, judge_of
+from himae.models.model import Model, quality_model_for
 from himae.signal.recording import Recording
 from himae.signal.windows import Status, cut
 
@@ -44,7 +44,7 @@ RESULT = np.dtype([("status", "i4"), ("scores", "f4", OUTPUTS), ("flags", "i4", 
 
 def export_watch(model: Model, folder: Path, linux: bool = False, gate: bool = True) -> float:
     model.require_heads()
-    judge = judge_of(model) if gate else None
+    judge = quality_model_for(model) if gate else None
     weights, golden = blob.make_blob(model, judge), golden_vectors(model, gate=gate)
     if folder.is_file() or (any(folder.glob("*")) and not (folder / "assets/himae.bin").exists()):
         raise UsageError(f"{folder} holds other files: export to a new folder, and copy from it.")
@@ -92,7 +92,7 @@ def golden_vectors(
         recordings = [(rate, counts) for rate in (25, 100) for counts in sample_counts(10, rate)]
         first = recordings[0][1]
         recordings += [(25, np.full(250, 7)), (25, first.clip(max=int(np.median(first))))]
-    golden, judge = np.zeros(len(recordings), GOLDEN), judge_of(model) if gate else None
+    golden, judge = np.zeros(len(recordings), GOLDEN), quality_model_for(model) if gate else None
     for vector, (rate, counts) in zip(golden, recordings, strict=True):
         window = cut(Recording(-counts, rate), np.zeros(1), model.config.conditioning)
         scores = model.score_conditioned(window.signal)

@@ -10,12 +10,12 @@ from itertools import accumulate
 import numpy as np
 from numpy.typing import NDArray
 
-from himae.config import Config
 from himae.engine import cosines, layout, native
 from himae.engine.layout import LENGTH, OUTPUTS, PANEL
 from himae.engine.targets import SHORT
 from himae.errors import UsageError
-from himae.model import Model
+from himae.models.config import Config
+from himae.models.model import Model
 
 MAGIC = 0x48694D02  # HiM, and the layout's version
 SECONDS, RATES = 10, (25, 50, 100)

@@ -6,8 +6,8 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from himae.cohorts.cohort import Cohort
 from himae.signal.beats import beat_features
-from himae.training.cohort import Cohort
 from himae.training.finetune import READ_AT_ONCE
 
 

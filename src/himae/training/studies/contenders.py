@@ -11,7 +11,7 @@ import torch
 from torch import nn
 
 from himae.errors import UsageError
-from himae.model import BASE, Model, load
+from himae.models.model import BASE, Model, load
 from himae.nn import PooledEncoder
 from himae.nn.comparison import MAE1D, MODELS, load_papagei
 from himae.training.settings import REGIMES, Training

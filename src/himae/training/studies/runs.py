@@ -12,16 +12,17 @@ import torch
 from numpy.typing import NDArray
 from torch import nn
 
-from himae.io.output import atomic, write_table
-from himae.io.store import Store
-from himae.model import activate
+from himae.cohorts.cohort import Cohort
+from himae.cohorts.splits import Split, few_shot, pretraining_split
+from himae.cohorts.store import Store
+from himae.models.model import activate
 from himae.nn import PooledEncoder
 from himae.observer import Observer
-from himae.training.cohort import Cohort
+from himae.output import atomic, write_table
 from himae.training.finetune import fine_tune, run_on
+from himae.training.pretraining.settings import Pretraining
 from himae.training.probe import fit_probe
-from himae.training.settings import Pretraining, Training
-from himae.training.splits import Split, few_shot, pretraining_split
+from himae.training.settings import Training
 from himae.training.studies.baselines import beats_of, covariates_of
 from himae.training.studies.contenders import Contender
 
@@ -112,7 +113,7 @@ class Runner:
 
         if not (run.stage and contender.himae):
             return self._kept((run.model, run.fold if contender.masked and not self.corpus else None), embed)
-        config = contender.himae.config
+        config = contender.himae.models.config
         pooling = config.pooling.override(self.settings.stage, self.settings.pooling)
         edges = np.cumsum([0, *config.architecture.widths]) * len(pooling.statistics)
         every_stage = self._kept((run.model, None if pooling.stage == "all" else "stages"), embed)
@@ -130,7 +131,7 @@ class Runner:
             return module
         file = self._weights_file(contender, fold)
         if not file.exists():
-            from himae.training.masked import fit_masked  # Lightning is slow to import
+            from himae.training.pretraining.loop import fit_masked  # Lightning is slow to import
 
             store = self.corpus or self.cohort.store
             split = (

@@ -9,17 +9,18 @@ from pathlib import Path
 
 import polars as pl
 
-from himae.config import Config
+from himae.cohorts.cohort import Cohort, column_named
+from himae.cohorts.prepare import Data, open_data
+from himae.cohorts.splits import Split, k_folds, single_split
 from himae.errors import InputError, UsageError
 from himae.evaluation import Evaluation, evaluate
 from himae.evaluation.predictions import REQUIRED
-from himae.io.output import write_table
-from himae.io.prepare import Data, open_data
+from himae.models.config import Config
 from himae.nn import Encoder, PooledEncoder
 from himae.observer import QUIET, Observer
-from himae.training.cohort import Cohort, column_named
-from himae.training.settings import BUDGETS, REGIMES, Pretraining, Training
-from himae.training.splits import Split, k_folds, single_split
+from himae.output import write_table
+from himae.training.pretraining.settings import Pretraining
+from himae.training.settings import BUDGETS, REGIMES, Training
 from himae.training.studies.contenders import BASELINES, Contender, Models, contenders
 from himae.training.studies.runs import Run, Runner
 
@@ -59,8 +60,8 @@ def study(
         raise UsageError("Use at least 1 draw, budgets of at least 2, and either folds or a split column.")
     settings, folder = settings or Training(), Path(output)
     entrants = contenders(models, settings)
-    config = next((one.himae.config for one in entrants if one.himae), Config())
-    if len({one.himae.config.conditioning for one in entrants if one.himae}) > 1:
+    config = next((one.himae.models.config for one in entrants if one.himae), Config())
+    if len({one.himae.models.config.conditioning for one in entrants if one.himae}) > 1:
         raise UsageError("These models expect differently conditioned windows: give each a study of its own.")
     with ExitStack() as stack:
         store = stack.enter_context(open_data(data, config.conditioning, window, observer, **reading))
@@ -129,7 +130,7 @@ def _plan(
         ):
             yield Run(one.name, regime, fold)
             yield from (Run(one.name, regime, fold, budget=budget, draw=draw) for budget, draw in shots)
-        depth = len(one.himae.config.architecture.widths) if stages and one.himae else 0
+        depth = len(one.himae.models.config.architecture.widths) if stages and one.himae else 0
         yield from (
             Run(one.name, "frozen", fold, stage + 1)
             for fold, stage in product(range(len(splits)), range(depth))

@@ -8,13 +8,13 @@ from typing import Any
 
 import polars as pl
 
-from himae.config import Architecture
-from himae.io.output import write_table
-from himae.io.prepare import Data, open_data
-from himae.model import CONFIG, load
+from himae.cohorts.prepare import Data, open_data
+from himae.models.config import Architecture
+from himae.models.model import CONFIG, load
 from himae.observer import QUIET, Observer
+from himae.output import write_table
 from himae.training.pretrain import pretrain
-from himae.training.settings import Pretraining
+from himae.training.pretraining.settings import Pretraining
 
 VALUES: dict[str, Sequence[Any]] = {
     "widths": [(16, 32, 64), (16, 32, 64, 128)],

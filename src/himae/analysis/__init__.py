@@ -1,0 +1,1 @@
+"""From recordings to answers: window scores, embeddings, beats, episodes and summaries."""

@@ -1,0 +1,1 @@
+"""Labelled and unlabelled cohorts: manifests, labels, splits and the window store."""

@@ -1,0 +1,1 @@
+"""Model folders, the bundled weights, and the choice of a back end."""

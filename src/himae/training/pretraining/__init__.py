@@ -1,0 +1,1 @@
+"""Pretraining: masked reconstruction and the synthetic tasks, on one Lightning loop."""
