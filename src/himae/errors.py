@@ -1,5 +1,6 @@
 """The errors that himae raises. Each message names the cause and the remedy."""
 
+import re
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,6 +13,9 @@ EXTRAS = {
     "cluster": ("dask", "distributed"),
 }
 """The modules that each extra brings."""
+
+FLAGS = {"labels": "label", "batch": "batch-size", "learning_rate": "lr"}
+"""The Python arguments whose flag has another name."""
 
 
 class HimaeError(Exception):
@@ -26,8 +30,29 @@ class UsageError(HimaeError, ValueError):
     """An option has a value that cannot work, whatever the input."""
 
 
+class OutputError(HimaeError, OSError):
+    """A result cannot be written, as when the disk is full."""
+
+
 class MissingExtraError(HimaeError, ModuleNotFoundError):
     """An optional dependency is not installed."""
+
+
+def as_flags(message: str) -> str:
+    """Rewrite the Python arguments in a message, such as `rate=` or `gate=False`, as command-line flags."""
+    return re.sub(r"`([a-z_]+)=([^`]*)`", _as_flag, message)
+
+
+def _as_flag(argument: re.Match[str]) -> str:
+    name, value = argument.groups()
+    flag = FLAGS.get(name, name).replace("_", "-")
+    if value == "False":
+        return f"--no-{flag}"
+    if value in ("", "True"):
+        return f"--{flag}"
+    if " " not in value:
+        value = value.strip("'\"")
+    return f"--{flag} {value}"
 
 
 @contextmanager
@@ -46,7 +71,7 @@ def naming_extras(likeliest: str = "train") -> Iterator[None]:
 
 
 def _install_command(extra: str) -> str:
-    """It names the extra's own packages, so it works however himae was installed, and from any folder."""
+    """Name the extra's own packages, so that it works however himae was installed, and from any folder."""
     from importlib.metadata import requires
 
     listed = (line.partition(";") for line in requires("himae") or ())

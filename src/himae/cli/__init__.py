@@ -12,7 +12,8 @@ import typer
 import himae
 from himae.cli import deploy, evaluate, pretrain, screen, train
 from himae.cli.console import say
-from himae.cli.options import with_groups
+from himae.cli.options import StrictCommand, with_groups
+from himae.cli.stopping import exiting_on_signals
 from himae.errors import HimaeError, UsageError, naming_extras
 
 COMMANDS = {
@@ -30,7 +31,8 @@ app = typer.Typer(
 )
 for panel, commands in COMMANDS.items():
     for command in commands:
-        app.command(rich_help_panel=panel)(with_groups(command))
+        run = exiting_on_signals()(with_groups(command))
+        app.command(cls=StrictCommand, rich_help_panel=panel)(run)
 
 
 def _print_version(asked: bool) -> None:
@@ -52,7 +54,7 @@ def options(
 
 
 def main(arguments: list[str] | None = None) -> None:
-    """Exit with 0 when all is done, 1 when some input failed, and 2 on wrong usage."""
+    """Exit with 0 when all is done, 1 when an input failed, 2 on wrong usage, 130 or 143 when stopped."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a pipe's encoding may lack a name's letters
     gc.set_threshold(50_000)  # imports make many objects and little garbage

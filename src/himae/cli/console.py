@@ -12,6 +12,7 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TaskID, TimeR
 from rich.table import Column, Table
 from rich.text import Text
 
+from himae.errors import as_flags
 from himae.observer import Observer, Outcome
 from himae.report.cells import counted, duration, printable
 
@@ -23,7 +24,7 @@ console = Console(stderr=True, highlight=False, soft_wrap=True)
 
 def say(message: str, style: str = "") -> None:
     """Print as plain text: a file's name must not be able to style or steer the terminal."""
-    console.print(Text(printable(message), style))
+    console.print(Text(printable(as_flags(message)), style))
 
 
 def print_table(headings: Sequence[str], rows: Iterable[Iterable[object]], title: str = "") -> None:

@@ -4,14 +4,18 @@ import os
 from collections.abc import Callable
 from dataclasses import dataclass, is_dataclass
 from functools import wraps
-from inspect import Signature, signature
+from inspect import Parameter, Signature, signature
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import typer
 from typer import Argument, Option
+from typer.core import TyperCommand
+
+from himae.errors import UsageError
 
 READING, RUNNING, LEARNING, SHAPE = "Reading", "Running", "Learning", "Architecture"
+ONLY_ONCE = {"--channel", "--time", "--rate", "--polarity", "--label", "--model", "--output", "--report"}
 
 
 def writable(path: Path | None) -> Path | None:
@@ -24,6 +28,7 @@ def writable(path: Path | None) -> Path | None:
 
 
 def output(help: str, **options: Any) -> Any:
+    """Declare a command's `-o`."""
     return Option("-o", "--output", callback=writable, help=help, **options)
 
 
@@ -51,25 +56,48 @@ By = Annotated[
     list[str] | None,
     Option(metavar="COLUMN", help="Break results down by this, such as sex. Repeat for more."),
 ]
+Overwrite = Annotated[
+    bool, Option("--overwrite", help="Replace a model, a store, or a file that himae did not write.")
+]
+Precision = Annotated[
+    Literal["int8", "fp32"] | None,
+    Option(help="The network's arithmetic.", show_default="the model's", rich_help_panel=RUNNING),
+]
 Report = Annotated[bool, Option(help="Also write report.html and its figures.")]
 
 
 @dataclass(frozen=True)
 class Reading:
+    """The fields of `ReadOptions`, which functions take as keywords: pass `**vars(reading)`."""
+
     rate: Annotated[
         float | None, Option(help="Samples a second, where a file does not say.", rich_help_panel=READING)
     ] = None
     channel: Annotated[
-        str | None, Option(help="The column or signal that holds the PPG.", rich_help_panel=READING)
+        str | None,
+        Option(help="The column or signal that holds the PPG, or best.", rich_help_panel=READING),
     ] = None
     polarity: Annotated[
         Literal["up", "down"] | None,
         Option(help="Which way systole points.", case_sensitive=False, rich_help_panel=READING),
     ] = None
+    time: Annotated[
+        str | None, Option(metavar="COLUMN", help="The column that holds time.", rich_help_panel=READING)
+    ] = None
+    time_unit: Annotated[
+        str | None,
+        Option(metavar="UNIT", help="The unit of that column: s, ms, us or ns.", rich_help_panel=READING),
+    ] = None
+    timezone: Annotated[
+        str | None,
+        Option(metavar="ZONE", help="Where it was recorded, as in Europe/Paris.", rich_help_panel=READING),
+    ] = None
 
 
 @dataclass(frozen=True)
 class Workers:
+    """Where many files are worked on."""
+
     workers: Annotated[
         int | None, Option(min=1, help="Processes.", show_default="every core", rich_help_panel=RUNNING)
     ] = None
@@ -85,6 +113,8 @@ class Workers:
 
 @dataclass(frozen=True)
 class Embedding:
+    """Which features an embedding pools."""
+
     stage: Annotated[
         str | None, Option(help="The encoder stage to pool: 1 to 5, or all.", show_default="the model's")
     ] = None
@@ -120,28 +150,43 @@ class Learning:
 
 
 def with_groups(command: Callable[..., None]) -> Callable[..., None]:
-    """Typer has no groups of options: this shows it a dataclass parameter as that class's fields."""
-    parameters = signature(command).parameters.values()
-    groups: dict[str, Any] = {one.name: one.annotation for one in parameters if is_dataclass(one.annotation)}
+    """Show Typer, which has no groups of options, each dataclass parameter as that class's fields."""
+    groups: dict[str, Any] = {}
+    shown: list[Parameter] = []
+    for parameter in signature(command).parameters.values():
+        if is_dataclass(parameter.annotation):
+            groups[parameter.name] = parameter.annotation
+            shown += signature(groups[parameter.name]).parameters.values()
+        else:
+            shown.append(parameter)
 
     @wraps(command)
     def run(**given: Any) -> None:
         for name, group in groups.items():
-            given[name] = group(**{field: given.pop(field) for field in signature(group).parameters})
+            values = {field: given.pop(field) for field in signature(group).parameters}
+            given[name] = group(**values)
         command(**given)
 
-    run.__signature__ = Signature(  # type: ignore[attr-defined]
-        [
-            each.replace(kind=each.KEYWORD_ONLY)
-            for one in parameters
-            for each in (signature(one.annotation).parameters.values() if one.name in groups else [one])
-        ]
-    )
+    keywords = [parameter.replace(kind=Parameter.KEYWORD_ONLY) for parameter in shown]
+    run.__signature__ = Signature(keywords)  # type: ignore[attr-defined]
     return run
 
 
+class StrictCommand(TyperCommand):
+    """Refuses an option that is given twice where the last value would silently win."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        """Parse as usual, after counting the options that name what to read or write."""
+        words = [word.partition("=")[0] for word in args]
+        for option in self.params:
+            times = sum(word in option.opts for word in words)
+            if times > 1 and not option.multiple and ONLY_ONCE.intersection(option.opts):
+                raise UsageError(f"{option.opts[-1]} takes one value: run the command once for each.")
+        return super().parse_args(ctx, args)
+
+
 def whole_numbers(text: str) -> tuple[int, ...]:
-    """`16,32,64` as numbers; `none` as no numbers."""
+    """Read `16,32,64` as numbers, and `none` as no numbers."""
     try:
         return () if text.lower() == "none" else tuple(int(part) for part in text.split(","))
     except ValueError:
