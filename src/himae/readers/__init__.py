@@ -11,15 +11,15 @@ from himae.readers.arrays import read_hdf5, read_matlab, read_numpy
 from himae.readers.edf import read_edf
 from himae.readers.folders import TEXT_SUFFIXES, likely_recordings, recordings_in
 from himae.readers.names import names_ppg
-from himae.readers.options import Options
+from himae.readers.options import ReadOptions
 from himae.readers.physionet import read_wfdb
 from himae.readers.tables import open_tables
 from himae.readers.tables.files import kind_of, reading
 from himae.readers.tables.text import open_text
 from himae.readers.tabular import from_table
-from himae.signal.recording import Polarity, Recording, check_options
+from himae.signal.recording import Polarity, Recording
 
-__all__ = ["read", "recordings_in"]
+__all__ = ["read", "read_with", "recordings_in"]
 
 
 def read(
@@ -28,19 +28,23 @@ def read(
     rate: float | None = None,
     channel: str | None = None,
     polarity: Polarity | None = None,
+    time: str | None = None,
+    time_unit: str | None = None,
+    timezone: str | None = None,
 ) -> Recording:
-    """The PPG in a file.
+    """Read the PPG in a file."""
+    return read_with(path, ReadOptions(rate, channel, polarity, time, time_unit, timezone))
 
-    `rate` is needed where the file has neither timestamps nor a stated rate, and must agree with them where
-    it has. `channel` is needed where several could be the PPG. `polarity` overrides a known device's.
-    """
-    check_options(rate, polarity)
-    options = Options(str(path), rate, None if channel is None else str(channel), polarity)
+
+def read_with(path: str | PathLike[str], options: ReadOptions, name: str | None = None) -> Recording:
+    """Read as `read` does, with the options in one piece."""
     with reading("data"):
         file = _main_file(Path(path))
     kind = kind_of(file)
     with reading(kind):
-        return _READERS.get(kind, partial(_read_table, kind))(file, options)
+        recording = _READERS.get(kind, partial(_read_table, kind))(file, options)
+    recording.name = name or str(path)
+    return recording
 
 
 def _main_file(path: Path) -> Path:
@@ -54,7 +58,7 @@ def _main_file(path: Path) -> Path:
     return header if header.is_file() else path
 
 
-def _read_table(kind: str, path: Path, options: Options) -> Recording:
+def _read_table(kind: str, path: Path, options: ReadOptions) -> Recording:
     tables = open_tables(path, kind)
     with_ppg = [t for t in tables if any(names_ppg(n) or n == options.channel for n in t.layout.names)]
     if len(with_ppg) > 1:
@@ -62,7 +66,7 @@ def _read_table(kind: str, path: Path, options: Options) -> Recording:
     return from_table((with_ppg or tables)[0], options)
 
 
-def _read_zip(path: Path, options: Options) -> Recording:
+def _read_zip(path: Path, options: ReadOptions) -> Recording:
     with zipfile.ZipFile(path) as archive:
         members = likely_recordings(PurePosixPath(name) for name in archive.namelist())
         members = [member for member in members if member.suffix.lower() in TEXT_SUFFIXES]
@@ -72,7 +76,7 @@ def _read_zip(path: Path, options: Options) -> Recording:
         return from_table(open_text(partial(archive.open, str(members[0]))), options)
 
 
-_READERS: dict[str, Callable[[Path, Options], Recording]] = {
+_READERS: dict[str, Callable[[Path, ReadOptions], Recording]] = {
     "EDF": read_edf,
     "HDF5": read_hdf5,
     "MATLAB": read_matlab,

@@ -13,7 +13,7 @@ import polars as pl
 from himae.errors import InputError
 from himae.readers import names as naming
 from himae.readers.matlab import load_matlab
-from himae.readers.options import Options
+from himae.readers.options import ReadOptions
 from himae.readers.tables.files import check_packing
 from himae.readers.tables.layout import HEAD_ROWS, Layout, Table, Types
 from himae.readers.tabular import from_table
@@ -27,7 +27,7 @@ Vector = tuple[Any, tuple[int | None, ...]]
 """An array, and the index of one of its signals, with None on the long axis."""
 
 
-def read_numpy(path: Path, options: Options) -> Recording:
+def read_numpy(path: Path, options: ReadOptions) -> Recording:
     if not zipfile.is_zipfile(path):
         with path.open("rb") as file:
             _check_npy(file)
@@ -42,11 +42,11 @@ def read_numpy(path: Path, options: Options) -> Recording:
     return _from_arrays("NumPy", arrays, options)
 
 
-def read_matlab(path: Path, options: Options) -> Recording:
+def read_matlab(path: Path, options: ReadOptions) -> Recording:
     return _from_arrays("MATLAB", load_matlab(path), options)
 
 
-def read_hdf5(path: Path, options: Options) -> Recording:
+def read_hdf5(path: Path, options: ReadOptions) -> Recording:
     import h5py
 
     arrays: dict[str, Any] = {}
@@ -77,7 +77,7 @@ def _check_npy(file: IO[bytes], skip_objects: bool = False) -> bool:
 
 
 def _from_arrays(
-    kind: str, arrays: Mapping[str, Any], options: Options, size: int | None = None
+    kind: str, arrays: Mapping[str, Any], options: ReadOptions, size: int | None = None
 ) -> Recording:
     """The PPG, with the other vectors of its length as the columns of a table."""
     vectors = dict(pair for name, array in arrays.items() for pair in _vectors(name, array))

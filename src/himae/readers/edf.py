@@ -8,11 +8,11 @@ import numpy as np
 
 from himae.errors import InputError
 from himae.readers.names import choose_channel, monitor_polarity
-from himae.readers.options import Options
+from himae.readers.options import ReadOptions
 from himae.signal.recording import MIN_RATE, Clock, Floats, Recording, check_length, check_rate, check_span
 
 
-def read_edf(path: Path, options: Options) -> Recording:
+def read_edf(path: Path, options: ReadOptions) -> Recording:
     import edfio
 
     with path.open("rb") as file:

@@ -1,25 +1,58 @@
-"""What the user said about a file, and how it combines with what the file says."""
+"""What the user said about an input, and how it combines with what the input says."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, replace
+from datetime import datetime, tzinfo
+from typing import Self
 
 from numpy.typing import ArrayLike
 
-from himae.errors import InputError
-from himae.signal.recording import Clock, Polarity, Recording
+from himae.errors import InputError, UsageError
+from himae.signal.clocktime import in_zone, zone_named
+from himae.signal.recording import Clock, Polarity, Recording, check_options
+
+BEST = "best"
+"""As a channel: the candidate with the most usable pulse."""
+
+TIME_UNITS = {"ns": 1e-9, "us": 1e-6, "ms": 1e-3, "s": 1.0, "min": 60.0, "h": 3600.0, "d": 86400.0}
 
 RATE_TOLERANCE = 0.05  # sensors miss their nominal rate by a few percent
 
-
-def agrees(given: float | None, found: float) -> bool:
-    return given is not None and abs(given - found) <= RATE_TOLERANCE * found
+# Devices with no clock, and tools that hide a date, write the first day of one of these years.
+_PLACEHOLDER_YEARS = (1985, 2000, 2001)
+_FIRST_REAL_YEAR = 1971
+_LAST_REAL_YEAR = 2300  # MIMIC moves its dates by centuries, and keeps the time of day
 
 
 @dataclass(frozen=True)
-class Options:
-    name: str
+class ReadOptions:
+    """How to read an input. `himae.read` describes each option; None leaves it to the input."""
+
     rate: float | None = None
     channel: str | None = None
     polarity: Polarity | None = None
+    time: str | None = None
+    time_unit: str | None = None
+    timezone: str | None = None
+
+    def __post_init__(self) -> None:
+        check_options(self.rate, self.polarity)
+        if self.time_unit is not None and self.time_unit not in TIME_UNITS:
+            raise UsageError(f"`time_unit=` must be one of {', '.join(TIME_UNITS)}, not {self.time_unit!r}")
+        for name in ("channel", "time", "timezone"):  # a column may go by its number, and a zone as ZoneInfo
+            if getattr(self, name) is not None:
+                object.__setattr__(self, name, str(getattr(self, name)))
+        if self.timezone is not None:
+            zone_named(self.timezone)
+
+    @property
+    def zone(self) -> tzinfo | None:
+        """The time zone that `timezone` names."""
+        return None if self.timezone is None else zone_named(self.timezone)
+
+    def with_defaults(self, defaults: "ReadOptions") -> Self:
+        """Return these options, with those that are None taken from `defaults`."""
+        missing = [field.name for field in fields(self) if getattr(self, field.name) is None]
+        return replace(self, **{name: getattr(defaults, name) for name in missing})
 
     def recording(
         self,
@@ -30,24 +63,49 @@ class Options:
         source: str,
         polarity: Polarity | None = None,
         clock: Clock | None = None,
+        start: datetime | None = None,
     ) -> Recording:
-        """The recording of a file that states `rate` and `polarity`, or None where it does not."""
-        if rate is not None and self.rate is not None and not agrees(self.rate, rate):
-            raise InputError(
-                f"the rate was given as {self.rate:g} Hz, but the file says {rate:.4g} Hz: "
-                "leave out --rate, or correct the file"
-            )
-        rate = self.rate if rate is None else rate
-        if rate is None:
-            raise InputError(
-                "has no time column and states no sampling rate: give the rate in Hz with --rate"
-            )
+        """Make the recording of an input. `rate`, `polarity` and `start` are None where it states none."""
         return Recording(
             samples,
-            rate,
+            self.settled_rate(rate),
             polarity=self.polarity or polarity,
-            name=self.name,
             channel=channel,
             source=source,
             clock=clock,
+            start=in_zone(start, self.zone) if start and is_real_date(start) else None,
         )
+
+    def settled_rate(self, stated: float | None) -> float:
+        """Return the rate that the input states, which must agree with the user's, or else the user's."""
+        if stated is None and self.rate is None:
+            raise InputError(
+                "has no time column and states no sampling rate: give the rate in Hz with `rate=`, "
+                "or name the column of timestamps with `time=`"
+            )
+        if stated is not None and self.rate is not None and not agrees(self.rate, stated):
+            raise InputError(
+                f"the rate was given as {self.rate:g} Hz, but the file says {stated:.4g} Hz: "
+                "leave out `rate=`, or correct the file"
+            )
+        return float(self.rate or 0) if stated is None else stated
+
+
+def agrees(given: float | None, found: float) -> bool:
+    """Say whether a rate was given, and is close to the one that was found."""
+    return given is not None and abs(given - found) <= RATE_TOLERANCE * found
+
+
+def is_real_date(start: datetime) -> bool:
+    """Say whether a start is a date, and not elapsed time or a stand-in that only looks like one."""
+    if not _FIRST_REAL_YEAR <= start.year <= _LAST_REAL_YEAR:
+        return False
+    return not (start.year in _PLACEHOLDER_YEARS and (start.month, start.day) == (1, 1))
+
+
+class Options(ReadOptions):
+    """The former name, until its last user has moved."""
+
+    def __init__(self, name: str, *options: object, **named: object) -> None:
+        super().__init__(*options, **named)  # type: ignore[arg-type]
+        object.__setattr__(self, "name", name)

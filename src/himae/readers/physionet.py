@@ -7,14 +7,14 @@ import numpy as np
 
 from himae.errors import InputError
 from himae.readers.names import choose_channel, monitor_polarity
-from himae.readers.options import Options
+from himae.readers.options import ReadOptions
 from himae.signal.recording import Clock, Floats, Recording, check_length, check_rate
 
 _BITS = {"80": 8, "212": 12, "310": 10, "311": 10, "24": 24, "32": 32, "508": 8, "524": 24}
 _COMPRESSED = ("508", "516", "524")
 
 
-def read_wfdb(path: Path, options: Options) -> Recording:
+def read_wfdb(path: Path, options: ReadOptions) -> Recording:
     import wfdb
 
     path = path.absolute()  # the library would take some relative names for addresses

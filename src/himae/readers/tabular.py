@@ -9,7 +9,7 @@ from himae.errors import InputError
 from himae.readers.columns import Columns, choose_columns
 from himae.readers.devices import recognise
 from himae.readers.names import names_ppg, time_unit
-from himae.readers.options import Options
+from himae.readers.options import ReadOptions
 from himae.readers.stamps import Stamps, is_clock_text
 from himae.readers.tables.cells import normalise_name, numbers, stripped
 from himae.readers.tables.layout import Table
@@ -23,7 +23,7 @@ _AT_ONCE = 1 << 20
 
 def from_table(
     table: Table,
-    options: Options,
+    options: ReadOptions,
     stated_rate: float | None = None,
     fit: Callable[[Floats], Timeline] = fit_timeline,
 ) -> Recording:

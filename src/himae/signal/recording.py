@@ -1,18 +1,24 @@
 """One channel of PPG, and the clock that places its samples in time."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Literal, Self
+from datetime import datetime, timedelta
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from himae.errors import InputError, UsageError
 
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
 Polarity = Literal["up", "down"]
 Floats = NDArray[np.float64]
 Indices = NDArray[np.int64]
 
-MIN_RATE, MAX_RATE = 15.0, 4000.0
+MIN_RATE, MAX_RATE = 15.0, 20_000.0
 MAX_SAMPLES = 250_000_000
 MAX_DAYS = 90
 
@@ -21,6 +27,7 @@ _MAX_WARP = 0.015  # how far, as a share of a window, its middle sample may lie 
 
 
 def check_rate(rate: float) -> None:
+    """Refuse a rate that no PPG waveform has."""
     if rate * _RATE_SLACK < MIN_RATE:
         raise InputError(
             f"a rate of {rate:.4g} Hz is too low for a waveform: PPG needs at least {MIN_RATE:g} Hz. "
@@ -31,11 +38,13 @@ def check_rate(rate: float) -> None:
 
 
 def check_length(samples: float) -> None:
+    """Refuse more samples than one recording may hold."""
     if samples > MAX_SAMPLES:
         raise InputError(f"holds more than the limit of {MAX_SAMPLES:,} samples: split it into shorter files")
 
 
 def check_span(seconds: float, where: str = "") -> None:
+    """Refuse a longer time than one recording may span."""
     if not seconds <= MAX_DAYS * 86400:
         raise InputError(
             f"its time spans {seconds / 86400:,.6g} days, and the limit is {MAX_DAYS}: "
@@ -53,11 +62,14 @@ class Clock:
 
     @classmethod
     def steady(cls, length: int, rate: float) -> Self:
+        """Return the clock of evenly spaced samples."""
         return cls(rate, np.array([0.0, length]), np.array([0.0, length / rate]))
 
     def with_holes(self, before: ArrayLike, seconds: ArrayLike) -> Self:
-        """This clock, which has no holes yet, paused for `seconds` ahead of each sample in `before`."""
+        """Return this clock, which has no holes yet, paused for `seconds` ahead of each sample in `before`."""
         before = np.asarray(before, dtype=np.float64)
+        if before.size == 0:
+            return self
         paused = np.concatenate([[0], np.rint(np.cumsum(seconds) * self.rate) / self.rate])
         positions = np.sort(np.concatenate([np.union1d(self.positions, before), before]))
         holes_passed = np.concatenate([[0], np.cumsum(np.diff(positions) == 0)])
@@ -65,19 +77,49 @@ class Clock:
         return type(self)(self.rate, positions, times)
 
     def after(self, position: float) -> Self:
-        """The clock of the samples from `position` on, which keep their times."""
-        later, start = self.positions > position, np.interp(position, self.positions, self.times)
-        return type(self)(
-            self.rate, np.r_[0, self.positions[later] - position], np.r_[start, self.times[later]]
-        )
+        """Return the clock of the samples from `position` on, which keep their times."""
+        later = self.positions > position
+        start = np.interp(position, self.positions, self.times)
+        positions = np.append(0, self.positions[later] - position)
+        return type(self)(self.rate, positions, np.append(start, self.times[later]))
 
 
 class Recording:
-    """One channel of PPG.
+    """One channel of photoplethysmography (PPG).
 
-    `samples` is any 1-D array-like, with NaN where a sample is missing. It is held read-only as float64,
-    and never flipped: `polarity` says which way systole points, or is None if that is unknown. `clock`
-    is for samples that are not evenly spaced at `rate`.
+    `himae.read` makes one from a file or a table. Build one yourself from samples that are in memory.
+
+    Parameters
+    ----------
+    samples : array-like
+        One dimension of numbers, with NaN where a sample is missing. They are held read-only as float64,
+        and never flipped.
+    rate : float
+        Samples a second, from 15 to 20,000.
+    polarity : {"up", "down"}, optional
+        Which way systole points. If unknown, it is decided from the waveform when the recording is scored.
+    name : str
+        What the recording is called in tables and messages.
+    channel : str, optional
+        The name of the signal in its file.
+    source : str, optional
+        The device or the format that it came from.
+    clock : Clock, optional
+        For samples that are not evenly spaced at `rate`.
+    start : datetime, optional
+        When the first sample was taken: aware where the zone is known, and naive for a local time alone.
+
+    Raises
+    ------
+    InputError
+        If the samples are not one channel of numbers, or the rate or the length is beyond its limit.
+    UsageError
+        If `rate`, `polarity` or `start` has an impossible value.
+
+    Examples
+    --------
+    >>> Recording(np.zeros(1500), rate=25, polarity="down", name="rest")
+    <Recording 'rest': 60 s at 25 Hz, systole down>
     """
 
     def __init__(
@@ -90,10 +132,13 @@ class Recording:
         channel: str | None = None,
         source: str | None = None,
         clock: Clock | None = None,
+        start: datetime | None = None,
     ) -> None:
         check_options(rate, polarity)
         if rate is None:
-            raise UsageError("the rate is needed: give it in Hz")
+            raise UsageError("the rate is needed: give it in Hz with `rate=`")
+        if start is not None and not isinstance(start, datetime):
+            raise UsageError(f"`start=` must be a datetime, not {start!r}")
         self.rate = float(rate)
         check_rate(self.rate)
         self.samples = as_samples(samples)
@@ -102,10 +147,22 @@ class Recording:
         self.channel = channel
         self.source = source
         self.clock = clock or Clock.steady(len(self.samples), self.rate)
+        self.start = start
+        self.read_ecg: Callable[[], Recording | None] | None = None
         check_span(self.duration)
 
     def __repr__(self) -> str:
-        return f"<Recording {self.name!r}: {self.duration:.1f} s at {self.rate:.6g} Hz>"
+        length = f"{self.duration:.4g} s" if self.duration < 600 else timedelta(seconds=round(self.duration))
+        facts = [f"{length} at {self.rate:.6g} Hz"]
+        if self.start:
+            facts.append(f"from {self.start.isoformat(sep=' ', timespec='seconds')}")
+        if self.channel:
+            facts.append(f"channel {self.channel!r}")
+        if self.polarity:
+            facts.append(f"systole {self.polarity}")
+        if self.source:
+            facts.append(self.source)
+        return f"<Recording {self.name!r}: {', '.join(facts)}>"
 
     @property
     def duration(self) -> float:
@@ -117,11 +174,86 @@ class Recording:
         """Where the last window may end: a rate that is not whole can leave it half a sample short."""
         return self.duration + 0.5 / self.rate
 
-    def locate(self, start_s: ArrayLike, seconds: float) -> tuple[Indices, Indices]:
-        """The first sample and the number of samples of each window [start, start + seconds).
+    @cached_property
+    def ecg(self) -> "Recording | None":
+        """The file's electrocardiogram on the same time axis, or None. It is read on first use."""
+        return self.read_ecg() if self.read_ecg else None
 
-        Both are 0 where no samples span the window evenly: it touches a hole in time, reaches outside
-        the recording, or straddles a change of rate.
+    def between(self, start_s: float, end_s: float) -> tuple[Floats, Floats]:
+        """Return the samples of a stretch, as recorded, with their times.
+
+        Parameters
+        ----------
+        start_s, end_s : float
+            Seconds from the start of the recording.
+
+        Returns
+        -------
+        times, samples : ndarray
+            A hole in time is marked by one NaN sample, so that a plotted line breaks there.
+        """
+        clock = self.clock
+        first, end = np.ceil(np.interp([start_s, end_s], clock.times, clock.positions) - 1e-6).astype(int)
+        times = np.interp(np.arange(first, end), clock.positions, clock.times)
+        holes = clock.positions[1:][np.diff(clock.positions) == 0].astype(int)
+        breaks = holes[(first < holes) & (holes < end)] - first
+        times = np.insert(times, breaks, times[breaks - 1] + 1 / self.rate)
+        return times, np.insert(self.samples[first:end], breaks, np.nan)
+
+    def plot(
+        self,
+        start_s: float = 0.0,
+        end_s: float | None = None,
+        beats: Any = None,
+        *,
+        ax: "Axes | None" = None,
+    ) -> "Axes":
+        """Draw a stretch of the waveform with matplotlib, with its beats marked by kind.
+
+        Parameters
+        ----------
+        start_s : float
+            Seconds from the start of the recording.
+        end_s : float, optional
+            By default, 30 s after `start_s`.
+        beats : table or array-like, optional
+            What `himae.beats` returns, or the times of beats in seconds.
+        ax : matplotlib.axes.Axes, optional
+            Where to draw. By default, on a new figure.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+            The vertical axis is inverted where systole is known to point down.
+
+        Raises
+        ------
+        UsageError
+            If the stretch lies outside the recording, or `beats` is of other recordings.
+
+        Examples
+        --------
+        >>> recording.plot(60, 90, beats=himae.beats(recording)).figure.savefig("beats.png")
+        """
+        from himae.signal.plotting import plot_stretch
+
+        return plot_stretch(self, start_s, start_s + 30 if end_s is None else end_s, beats, ax)
+
+    def locate(self, start_s: ArrayLike, seconds: float) -> tuple[Indices, Indices]:
+        """Find the samples of windows.
+
+        Parameters
+        ----------
+        start_s : array-like
+            Where each window begins, in seconds from the start of the recording.
+        seconds : float
+            The length of a window.
+
+        Returns
+        -------
+        first, count : ndarray
+            Each window's first sample and number of samples. Both are 0 where no samples span the window
+            evenly: it touches a hole in time, reaches outside the recording, or straddles a change of rate.
         """
         start = np.asarray(start_s, dtype=np.float64)
         positions, times = self.clock.positions, self.clock.times
@@ -129,27 +261,34 @@ class Recording:
         usual = round(self.rate * seconds)
         count = np.where(np.abs(end - begin - usual) < 1.25, usual, np.rint(end - begin))
 
-        holes = np.flatnonzero(np.diff(positions) == 0)
-        opens, closes = np.append(0, holes + 1), np.append(holes, len(times) - 1)
+        # A run is a stretch between holes. Each window must lie in the run in which it begins.
+        holes = np.flatnonzero(positions[1:] == positions[:-1])
+        run_opens = np.append(0, holes + 1)
+        run_closes = np.append(holes, len(times) - 1)
         slack = 0.501 / self.rate
-        run = np.searchsorted(times[opens], start + slack, side="right") - 1
-        low, high = positions[opens[run]], positions[closes[run]]
-        whole = (run >= 0) & (start + seconds <= times[closes[run]] + slack) & (count <= high - low)
-        even = np.abs(middle - (begin + end) / 2) <= _MAX_WARP * count + 0.5
-        usable = whole & even & (count + 1 >= 0.95 * MIN_RATE * seconds) & (count <= 2 * MAX_RATE * seconds)
+        run = np.searchsorted(times[run_opens], start + slack, side="right") - 1
+        low, high = positions[run_opens[run]], positions[run_closes[run]]
+        in_one_run = (run >= 0) & (start + seconds <= times[run_closes[run]] + slack) & (count <= high - low)
 
+        even = np.abs(middle - (begin + end) / 2) <= _MAX_WARP * count + 0.5
+        plausible = (count + 1 >= 0.95 * MIN_RATE * seconds) & (count <= 2 * MAX_RATE * seconds)
+        usable = in_one_run & even & plausible
         first = np.clip(np.floor(begin + 0.499), low, high - count)  # off the half, where rounding is fickle
         return np.where(usable, first, 0).astype(np.int64), np.where(usable, count, 0).astype(np.int64)
 
 
 def check_options(rate: float | None, polarity: str | None) -> None:
+    """Refuse a rate or a polarity that no input could have."""
     if polarity not in ("up", "down", None):
-        raise UsageError(f"polarity must be 'up' or 'down', not {polarity!r}")
-    if rate is not None and not (isinstance(rate, int | float | np.number) and 0 < float(rate) < np.inf):
-        raise UsageError(f"the rate must be a positive number of Hz, not {rate!r}")
+        raise UsageError(f"`polarity=` must be 'up' or 'down', not {polarity!r}")
+    if rate is None:
+        return
+    if not isinstance(rate, int | float | np.number) or not 0 < float(rate) < np.inf:
+        raise UsageError(f"`rate=` must be a positive number of Hz, not {rate!r}")
 
 
 def as_samples(samples: ArrayLike) -> Floats:
+    """Return one channel as read-only float64, with NaN for masked and infinite samples."""
     try:
         if np.iscomplexobj(samples):
             raise TypeError("they are complex")

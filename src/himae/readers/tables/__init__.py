@@ -10,12 +10,12 @@ import polars as pl
 
 from himae.errors import InputError
 from himae.readers.tables.binary import open_parquet, open_sheets
-from himae.readers.tables.cells import is_missing, normalise_name, numbers, stripped
+from himae.readers.tables.cells import is_missing, is_value, normalise_name, numbers, stripped
 from himae.readers.tables.files import kind_of, open_plain, reading
 from himae.readers.tables.layout import Table
 from himae.readers.tables.text import open_text
 
-__all__ = ["normalise_name", "open_tables", "read_table"]
+__all__ = ["normalise_name", "open_tables", "read_cells", "read_table"]
 
 _FOOTER_ROWS = 16
 _TOTAL = r"(?i)(totals?|sum):?"
@@ -47,6 +47,15 @@ def read_table(
         names = [normalise_name(name) for name in table.layout.names]
         frame = _without_decoration(_load(table, names, text))
         return pl.DataFrame([_typed(column, column.name in text) for column in frame])
+
+
+def read_cells(path: str | PathLike[str], *, expect: Collection[str] = ()) -> pl.DataFrame:
+    """Read a table with every cell as stripped text, or null where empty, and with normalised names."""
+    kind = kind_of(Path(path))
+    with reading(kind):
+        table = open_tables(Path(path), kind, {normalise_name(name) for name in expect})[0]
+        names = [normalise_name(name) for name in table.layout.names]
+        return _without_decoration(_load(table, names, names))
 
 
 def _load(table: Table, names: list[str], text: Collection[str]) -> pl.DataFrame:
@@ -90,7 +99,8 @@ def _without_decoration(frame: pl.DataFrame) -> pl.DataFrame:
     for _ in range(min(frame.height, _FOOTER_ROWS)):
         first, *others = (str(cell) for cell in frame.row(-1) if cell is not None)
         is_note = not others and frame.width > 1 and re.fullmatch(_NOTE, first)
-        if not is_note and not re.fullmatch(_TOTAL, first):
+        is_total = re.fullmatch(_TOTAL, first) and all(map(is_value, others))
+        if not is_note and not (is_total and first not in map(str, frame.head(-1).tail(1).rows()[0] if frame.height > 1 else ())):
             break
         frame = frame.head(-1)
     return frame
