@@ -1,3 +1,5 @@
+from datetime import datetime
+
 import numpy as np
 import pytest
 
@@ -63,3 +65,25 @@ def test_motion_takes_its_share_of_the_time():
 def test_an_unknown_rhythm_is_refused():
     with pytest.raises(UsageError, match="sinus, pvc"):
         simulate(10, "flutter")
+
+
+def test_each_rhythm_can_have_its_own_length_and_heart_rate():
+    start = datetime(2026, 3, 1, 22)
+    simulation = simulate([40, 70, 30], ["sinus", "af", "sinus"], heart_rate=[60, 100, 150], start=start)
+    labels = simulation.labels()
+    assert labels["af"].to_list() == [0] * 4 + [1] * 7 + [0] * 3
+    assert labels["heart_rate"].gather([1, -1]).to_list() == pytest.approx([60, 150], rel=0.05)
+    assert simulation.segments[1][:3] == ("af", 40, 110)
+    assert simulation.recording.start == start
+
+
+def test_a_long_wave_has_no_seam_between_its_blocks():
+    steps = np.abs(np.diff(simulate(700, noise=0).recording.samples))
+    assert steps[60_000:].max() < 1.2 * steps[:60_000].max()
+
+
+def test_the_ecg_peaks_before_each_pulse():
+    simulation = simulate(30, "pvc")
+    times = simulation.beats.times
+    peaks = np.rint((times[(times > 1) & (times < 29)] - 0.2) * 250).astype(int)
+    assert simulation.ecg(250)[peaks].min() > 0.9

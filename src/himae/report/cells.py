@@ -1,7 +1,6 @@
 """Values as text for people, on the page and in the terminal."""
 
 from collections.abc import Callable, Mapping
-from itertools import dropwhile
 from typing import Any, NamedTuple
 
 Row = Mapping[str, Any]
@@ -10,6 +9,8 @@ NOTHING = "-"
 
 
 class Cell(NamedTuple):
+    """A table's cell: a value, and an interval to show less prominently."""
+
     text: str
     interval: str = ""
 
@@ -21,11 +22,18 @@ Column = Callable[[Row], Cell]
 
 
 def text(name: str, style: str = "") -> Column:
-    return lambda row: Cell(NOTHING if row.get(name) is None else format(row[name], style))
+    """Make a column that formats the value under `name`."""
+
+    def cell(row: Row) -> Cell:
+        if row.get(name) is None:
+            return Cell(NOTHING)
+        return Cell(format(row[name], style))
+
+    return cell
 
 
 def estimate(name: str, style: str = ".3f", bounds: str | None = None) -> Column:
-    """A value with the interval in the columns `<bounds>_low` and `<bounds>_high`."""
+    """Make a column of a value with its interval, from `<bounds>_low` and `<bounds>_high`."""
 
     def cell(row: Row) -> Cell:
         if row.get(name) is None:
@@ -38,13 +46,18 @@ def estimate(name: str, style: str = ".3f", bounds: str | None = None) -> Column
 
 
 def p_value(name: str = "p_value") -> Column:
-    return lambda row: (
-        Cell("<0.001") if row.get(name) is not None and row[name] < 0.001 else text(name, ".3f")(row)
-    )
+    """Make a column of P values, as journals print them."""
+
+    def cell(row: Row) -> Cell:
+        if row.get(name) is not None and row[name] < 0.001:
+            return Cell("<0.001")
+        return text(name, ".3f")(row)
+
+    return cell
 
 
 def compared(side: str) -> Column:
-    """The model or the reference of a comparison, with its regime if that is not the row's."""
+    """Make a column of a comparison's model or reference, with its regime if that is not the row's."""
 
     def cell(row: Row) -> Cell:
         regime = row[f"{side}_regime"]
@@ -54,26 +67,36 @@ def compared(side: str) -> Column:
 
 
 def printable(text: str) -> str:
-    """With control characters spelt out, since they break an SVG file and drive a terminal."""
-    return "".join(c if c.isprintable() else " " if c.isspace() else repr(c)[1:-1] for c in text)
+    """Spell out control characters, since they break an SVG file and drive a terminal."""
+    return "".join(map(_printable_character, text))
 
 
 def duration(seconds: float) -> str:
-    """In the two largest units, as in `6 h 30 min`."""
+    """Write a length of time in its two largest units, as in `6 h 30 min`."""
     minutes, s = divmod(round(seconds), 60)
     hours, minutes = divmod(minutes, 60)
     days, hours = divmod(hours, 24)
     parts = [(days, "day" if days == 1 else "days"), (hours, "h"), (minutes, "min"), (s, "s")]
-    largest = [*dropwhile(lambda part: not part[0], parts)][:2]
-    return " ".join(f"{count:,} {unit}" for count, unit in largest if count) or "0 s"
+    while parts and parts[0][0] == 0:
+        del parts[0]
+    return " ".join(f"{count:,} {unit}" for count, unit in parts[:2] if count) or "0 s"
 
 
 def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
+    """Write a number with its noun, as in `1 window` and `1,200 windows`."""
+    return f"1 {noun}" if number == 1 else f"{number:,} {noun}s"
+
+
+def _printable_character(character: str) -> str:
+    if character.isprintable():
+        return character
+    if character.isspace():
+        return " "
+    return repr(character)[1:-1]
 
 
 def _number(value: float, style: str) -> str:
-    """A fixed count of significant digits would put large measurements in scientific notation."""
+    """Format a number, keeping large measurements out of scientific notation."""
     if style.endswith("g") and abs(value) >= 999.5:
         style = "+,.0f" if style.startswith("+") else ",.0f"
     return format(value, style)

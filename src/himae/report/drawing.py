@@ -1,16 +1,14 @@
-"""The look that all figures and pages share."""
+"""The look that all matplotlib figures share."""
 
-import base64
 import io
 import warnings
 from collections.abc import Callable
 from typing import Any
 
 import matplotlib
-from jinja2 import Environment, PackageLoader, StrictUndefined
 from matplotlib.figure import Figure
 
-from himae import __version__
+from himae.report.pages import page as page
 
 COLOURS = ("#0b5cad", "#e08a00", "#00936b", "#c8401b", "#9a5fc0", "#4fb0e0", "#8c5a3c", "#d672a8", "#6b7280")
 SETTINGS: Any = {
@@ -31,20 +29,11 @@ SETTINGS: Any = {
 
 
 def svg(size: tuple[float, float], draw: Callable[[Figure], object]) -> str:
-    """What `draw` puts on a figure of `size` inches, as SVG text."""
+    """Return what `draw` puts on a figure of `size` inches, as SVG text."""
+    text = io.StringIO()
     with matplotlib.rc_context(SETTINGS), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from|Matplotlib currently does not support")
-        draw(figure := Figure(size, layout="constrained"))
-        figure.savefig(text := io.StringIO(), format="svg", metadata={"Date": None, "Creator": None})
+        figure = Figure(size, layout="constrained")
+        draw(figure)
+        figure.savefig(text, format="svg", metadata={"Date": None, "Creator": None})
     return text.getvalue()
-
-
-def page(template: str, **values: Any) -> str:
-    """HTML in which every value is escaped. The filter `inline` turns SVG text into an image's source."""
-    environment = Environment(
-        loader=PackageLoader("himae.report"), autoescape=True, undefined=StrictUndefined, trim_blocks=True
-    )
-    environment.filters["inline"] = lambda text: (
-        "data:image/svg+xml;base64," + base64.b64encode(text.encode()).decode()
-    )
-    return environment.get_template(template).render(values, version=__version__)

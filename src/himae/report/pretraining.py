@@ -11,6 +11,7 @@ from himae.output import atomic
 
 
 def draw_losses(history: pl.DataFrame, path: Path) -> None:
+    """Plot the training and validation loss against the windows seen."""
     figure = Figure(figsize=(6, 3.6), layout="constrained")
     axes = figure.subplots()
     for part in ("train", "validation"):
@@ -21,6 +22,7 @@ def draw_losses(history: pl.DataFrame, path: Path) -> None:
 
 
 def draw_reconstructions(windows: NDArray, masks: NDArray, rebuilt: NDArray, path: Path) -> None:
+    """Plot masked windows with what the model filled in."""
     figure = Figure(figsize=(10, 0.8 + 1.2 * len(windows)), layout="constrained")
     rows = figure.subplots(len(windows), sharex=True, squeeze=False)[:, 0]
     seconds = np.arange(windows.shape[1]) / 100

@@ -1,7 +1,10 @@
 """When the heart beats, and where each beat starts."""
 
+import math
+from bisect import bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,51 +14,106 @@ LEAD_S = 8.0  # beats before time 0, so that the signal has settled when it begi
 REFRACTORY_S = 0.26
 
 
+class Segment(NamedTuple):
+    """A stretch of one rhythm at one heart rate."""
+
+    rhythm: str
+    start_s: float
+    end_s: float
+    heart_rate: float
+
+
 @dataclass(frozen=True)
 class Beats:
+    """The true beats, from a few seconds before the recording until just after it.
+
+    Attributes
+    ----------
+    times : numpy.ndarray
+        Seconds at which each pulse begins to rise.
+    kinds : numpy.ndarray
+        ``N`` normal, ``V`` ventricular, ``S`` premature atrial, ``F`` conducted during atrial fibrillation.
+    """
+
     times: NDArray[np.float64]
-    """Seconds at which each pulse begins."""
     kinds: NDArray[np.str_]
-    """N normal, V ventricular, S premature atrial, F conducted during atrial fibrillation."""
 
     def label(self, start: float, end: float) -> dict[str, float]:
+        """Give the truth for one window.
+
+        Parameters
+        ----------
+        start, end : float
+            The window, in seconds.
+
+        Returns
+        -------
+        dict
+            ``pvc``, ``pac`` and ``af`` as 0 or 1, and ``heart_rate``.
+        """
         first, last = np.searchsorted(self.times, (start, end))
-        kinds, times = self.kinds[first:last], self.times[first:last]
+        kinds = self.kinds[first:last].tolist()
+        times = self.times[first:last]
+        heart_rate = 60 * (len(times) - 1) / (times[-1] - times[0]) if len(times) > 1 else np.nan
         return {
             "pvc": int("V" in kinds),
             "pac": int("S" in kinds),
-            "af": int(2 * np.sum(kinds == "F") > len(kinds)),
-            "heart_rate": 60 * (len(times) - 1) / np.ptp(times) if len(times) > 1 else np.nan,
+            "af": int(2 * kinds.count("F") > len(kinds)),
+            "heart_rate": heart_rate,
         }
 
 
-def make_beats(
-    rhythms: Sequence[str], seconds: float, heart_rate: float, breathing_hz: float, rng: np.random.Generator
-) -> Beats:
-    period = 60 / heart_rate
-    # Breathing and blood-pressure waves sway the sinus node, the more so in a slow heart.
-    sway = rng.uniform((0.0, 0.0), (0.07, 0.04)) * min(period, 1.2) ** 2
-    hertz, phase = np.array([breathing_hz, rng.uniform(0.05, 0.12)]), rng.uniform(0, 2 * np.pi)
-    coupling, ectopy = rng.uniform(0.48, 0.78), rng.uniform(0.06, 0.2)
-    irregularity = rng.uniform(0.2, 0.45)
+class Heart:
+    """One person's sinus node and ectopic foci."""
 
-    now, times, kinds = -LEAD_S - rng.uniform(0, 2 * period), [], ["N"]
-    while now < seconds + 1:
+    def __init__(self, breathing_hz: float, rng: np.random.Generator) -> None:
+        self.rng = rng
+        self.breathing_hz = breathing_hz
+        self.breathing_sway = rng.uniform(0, 0.07)
+        self.pressure_sway = rng.uniform(0, 0.04)
+        self.pressure_hz = rng.uniform(0.05, 0.12)
+        self.pressure_phase = rng.uniform(0, math.tau)
+        self.coupling = rng.uniform(0.48, 0.78)  # an early beat's interval, as a share of the usual one
+        self.ectopy = rng.uniform(0.06, 0.2)  # the chance that a beat comes early
+        self.irregularity = rng.uniform(0.2, 0.45)
+
+    def next_beat(self, segment: Segment, now: float, kind: str, interval: float) -> tuple[str, float]:
+        """Give the next beat's kind and interval, after a beat at `now` with this `kind` and `interval`."""
+        period = 60 / segment.heart_rate
+        sinus = self._sinus_interval(period, now)
+        early = max(sinus * self.coupling * self.rng.normal(1, 0.03), REFRACTORY_S)
+        if segment.rhythm == "af":
+            spread = self.rng.lognormal(-(self.irregularity**2) / 2, self.irregularity)
+            return "F", REFRACTORY_S + max(period - REFRACTORY_S, 0.05) * spread
+        if kind == "V":  # the sinus node kept its pace, so the pause makes up for the early beat
+            return "N", max(2 * sinus - interval, sinus)
+        if kind == "S":  # the sinus node was reset, so the pause falls short
+            return "N", sinus * self.rng.uniform(1.0, 1.2)
+        if segment.rhythm == "bigeminy":
+            return "V", early
+        if segment.rhythm != "sinus" and self.rng.random() < self.ectopy:
+            return "S" if segment.rhythm == "pac" else "V", early
+        return "N", sinus
+
+    def _sinus_interval(self, period: float, now: float) -> float:
+        """Let breathing and blood-pressure waves sway the sinus node, the more so in a slow heart."""
+        breathing = self.breathing_sway * math.sin(math.tau * self.breathing_hz * now)
+        pressure = self.pressure_sway * math.sin(math.tau * self.pressure_hz * now + self.pressure_phase)
+        sway = (breathing + pressure) * min(period, 1.2) ** 2
+        return period * (1 + sway + self.rng.normal(0, 0.008))
+
+
+def make_beats(segments: Sequence[Segment], breathing_hz: float, rng: np.random.Generator) -> Beats:
+    """Run a random heart through the segments."""
+    heart = Heart(breathing_hz, rng)
+    changes = [segment.start_s for segment in segments[1:]]
+    interval = 60 / segments[0].heart_rate
+    now = -LEAD_S - rng.uniform(0, 2 * interval)
+    kind = "N"
+    times, kinds = [], []
+    while now < segments[-1].end_s + 1:
         times.append(now)
-        rhythm = rhythms[int(np.clip(now / seconds * len(rhythms), 0, len(rhythms) - 1))]
-        interval = period * (1 + sway @ np.sin(2 * np.pi * hertz * now + (0, phase)) + rng.normal(0, 0.008))
-        early = max(interval * coupling * rng.normal(1, 0.03), REFRACTORY_S)
-        if rhythm == "af":
-            slack = max(period - REFRACTORY_S, 0.05) * rng.lognormal(-(irregularity**2) / 2, irregularity)
-            kind, interval = "F", REFRACTORY_S + slack
-        elif kinds[-1] == "V":  # the sinus node kept its pace, so the pause makes up for the early beat
-            kind, interval = "N", max(2 * interval - (now - times[-2]), interval)
-        elif kinds[-1] == "S":  # the sinus node was reset, so the pause falls short
-            kind, interval = "N", interval * rng.uniform(1.0, 1.2)
-        elif rhythm == "bigeminy" or (rhythm != "sinus" and rng.random() < ectopy):
-            kind, interval = "S" if rhythm == "pac" else "V", early
-        else:
-            kind = "N"
-        now += interval
         kinds.append(kind)
-    return Beats(np.array(times), np.array(kinds[:-1]))
+        kind, interval = heart.next_beat(segments[bisect_right(changes, now)], now, kind, interval)
+        now += interval
+    return Beats(np.array(times), np.array(kinds))
