@@ -1,144 +1,264 @@
-"""A trained model: a folder with `config.json` and `model.safetensors`."""
+"""A trained model, and how to load one."""
 
-from collections.abc import Callable
-from functools import cached_property, lru_cache
+from collections.abc import Callable, Mapping
+from functools import lru_cache
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 import safetensors.numpy
 from numpy.typing import ArrayLike, NDArray
 
-from himae.engine import layout, native
 from himae.errors import InputError, UsageError
-from himae.models.config import Config, Head, Pooling
-from himae.output import atomic
-from himae.signal.conditioning import Conditioning
+from himae.models.backends import Engine, PyTorch, choose_backend, engine_runs
+from himae.models.config import Config, Pooling
+from himae.models.folder import BASE, BUNDLED, CONFIG, SCREEN, checked_tensors, decode_weights  # noqa: F401
+from himae.models.folder import read_model, write_model
+from himae.models.heads import activate  # noqa: F401
+from himae.models.outputs import WindowOutputs
 
 if TYPE_CHECKING:
     from himae.nn import Encoder, HiMAE, Predictor
 
-BUNDLED = Path(__file__).parent / "weights"
-BASE, SCREEN = BUNDLED / "base", BUNDLED / "screen"
-CONFIG, WEIGHTS = "config.json", "model.safetensors"
-CHECKPOINT_SUFFIXES = (".ckpt", ".pt", ".pth")
-UNFILTERED = Conditioning(band=None)
+Precision = Literal["int8", "fp32"]
+DEVICES = ("cpu", "cuda", "auto")
 
 
 class Model:
-    def __init__(self, config: Config, arrays: dict[str, NDArray], device: str = "cpu") -> None:
-        found = {name: array.shape for name, array in arrays.items() if np.isfinite(array).all()}
-        if wrong := sorted({name for name, _ in config.tensor_shapes().items() ^ found.items()}):
-            raise InputError(f"the tensor {wrong[0]} is missing, surplus, not finite or of the wrong shape.")
-        self.config, self.arrays, self.device = config, arrays, device
+    """An encoder with its conditioning, and either its heads or its decoder. `himae.load` gives one.
+
+    Parameters
+    ----------
+    config : Config
+        What `config.json` holds.
+    arrays : dict of ndarray
+        The tensors of `model.safetensors`.
+    device : {"cpu", "cuda", "auto"}
+    precision : {"int8", "fp32"}, optional
+        The arithmetic of scores. By default int8, if the model passed its check against fp32 when it was
+        made and the native engine runs it. Embeddings are always computed in fp32.
+
+    Attributes
+    ----------
+    config, arrays, device, precision
+        As above; `precision` is the one in use.
+
+    Raises
+    ------
+    InputError
+        If the tensors are not those that `config` describes.
+    UsageError
+        If the device is unknown, or int8 is asked for where the engine cannot run.
+
+    Examples
+    --------
+    >>> x = himae.simulate(20).recording.samples.reshape(2, 1000)
+    >>> himae.load("base").embed(x).shape
+    (2, 1488)
+    """
+
+    def __init__(
+        self,
+        config: Config,
+        arrays: Mapping[str, NDArray],
+        device: str = "cpu",
+        precision: Precision | None = None,
+    ) -> None:
+        if device not in DEVICES:
+            raise UsageError(f"`device=` is auto, cpu or cuda, not {device!r}.")
+        self.config = config
+        self.arrays = checked_tensors(config, arrays)
+        self.device = device
+        self.asked_precision = precision
+        self.precision = _precision_in_use(config, device, precision)
+        self._backends: dict[int, Engine | PyTorch] = {}
+
+    def __repr__(self) -> str:
+        conditioning = self.config.conditioning
+        purpose = f"heads {', '.join(head.name for head in self.config.heads)}"
+        parts = [
+            purpose if self.config.heads else "autoencoder",
+            f"{conditioning.seconds:g} s windows at {conditioning.rate:g} Hz",
+            f"{self.parameter_count:,} parameters",
+            f"{self.precision} on {self.device}",
+        ]
+        if self.config.heads and self.config.pulse:
+            parts.insert(1, "finds beats")
+        return f"<himae.Model: {'; '.join(parts)}>"
+
+    def __reduce__(self) -> tuple[Callable[..., "Model"], tuple[object, ...]]:
+        weights = safetensors.numpy.save(self.arrays)
+        return _rebuild, (self.config.to_json(), weights, self.device, self.asked_precision)
+
+    @property
+    def parameter_count(self) -> int:
+        """The number of weights in `module()`."""
+        unused = () if self.config.heads else ("pulse.", "tasks.")
+        names = [name for name in self.arrays if ".running_" not in name and not name.startswith(unused)]
+        return sum(self.arrays[name].size for name in names)
 
     def embed(
         self, x: ArrayLike, *, stage: int | str | None = None, pooling: str | None = None
     ) -> NDArray[np.float32]:
-        """(N, 1000) windows at 100 Hz, systole up, of any offset and scale, to (N, D) embeddings.
+        """Turn windows into embeddings.
 
-        A window with a missing sample gives NaN.
+        Parameters
+        ----------
+        x : array of shape (N, 1000)
+            Windows at the model's rate (100 Hz), systole up, of any offset and scale.
+        stage : int or "all", optional
+            The encoder stage to pool, from 1. By default, the model's own choice.
+        pooling : str, optional
+            Any of mean, std and max, joined by +. By default, the model's own choice.
+
+        Returns
+        -------
+        ndarray of shape (N, D)
+            A window with a missing or masked sample gives NaN.
+
+        Raises
+        ------
+        InputError
+            If `x` does not hold windows of the model's length.
         """
         return self.embed_raw(self._as_windows(x), self.config.pooling.override(stage, pooling))
 
     def score(self, x: ArrayLike) -> dict[str, NDArray[np.float32]]:
-        """Each head's output for windows as `embed` takes them: probabilities, or values in the label's unit.
+        """Score windows with each head. None is rejected here, however noisy; `himae.screen` does that.
 
-        No window is rejected here, however noisy; `himae.screen` does that.
+        Parameters
+        ----------
+        x : array of shape (N, 1000)
+            Windows as `embed` takes them.
+
+        Returns
+        -------
+        dict of ndarray of shape (N,)
+            For each output, probabilities or values in the label's unit. A window with a missing or masked
+            sample gives NaN.
+
+        Raises
+        ------
+        InputError
+            If `x` does not hold windows of the model's length.
+        UsageError
+            If the model has no heads.
         """
         return self.named(self.score_raw(self._as_windows(x)))
 
+    def outputs(self, raw: NDArray) -> WindowOutputs:
+        """Compute the scores and, with a pulse head, what beats and heart rate are found from.
+
+        Parameters
+        ----------
+        raw : ndarray of shape (N, n)
+            Windows that last as long as the model's, at any rate, systole up.
+
+        Returns
+        -------
+        WindowOutputs
+
+        Raises
+        ------
+        UsageError
+            If the model has no heads.
+        """
+        self.require_heads()
+        if not self.config.pulse:
+            return WindowOutputs(self.score_raw(raw))
+        return self._backend().outputs(raw, raw=True)
+
+    def module(self) -> "HiMAE | Predictor":
+        """Build a new PyTorch module with these weights, for conditioned windows (B, 1, L).
+
+        Returns
+        -------
+        HiMAE or Predictor
+            The autoencoder, or the encoder with its heads, in evaluation mode.
+        """
+        from himae.nn.weights import build
+
+        return build(self.config, self.arrays)
+
+    def save(self, folder: str | PathLike[str], overwrite: bool = False) -> None:
+        """Write a model folder.
+
+        Parameters
+        ----------
+        folder : str or path
+        overwrite : bool
+            Replace a model that is there.
+
+        Raises
+        ------
+        UsageError
+            If a model, or a file that himae did not write, would be lost.
+        """
+        write_model(self.config, self.arrays, Path(folder), overwrite)
+
     def embed_raw(self, raw: NDArray, pooling: Pooling | None = None) -> NDArray[np.float32]:
-        """For (N, n) windows of the model's duration, at any rate."""
-        return self._embed(raw, pooling, raw=True)
+        """Embed (N, n) windows of the model's duration, at any rate."""
+        return self._backend().embed(raw, pooling or self.config.pooling, raw=True)
 
     def score_raw(self, raw: NDArray) -> NDArray[np.float32]:
-        """(N, outputs), for windows as `embed_raw` takes them."""
-        return self._score(raw, raw=True)
+        """Score (N, n) windows of the model's duration, at any rate: (N, outputs)."""
+        self.require_heads()
+        return self._backend().score(raw, raw=True)
 
     def embed_conditioned(
         self, windows: NDArray[np.float32], pooling: Pooling | None = None
     ) -> NDArray[np.float32]:
-        return self._embed(windows, pooling, raw=False)
+        """Embed windows of any length that are conditioned already, as those of a store are."""
+        return self._backend(windows.shape[1]).embed(windows, pooling or self.config.pooling, raw=False)
 
     def score_conditioned(self, windows: NDArray[np.float32]) -> dict[str, NDArray[np.float32]]:
-        return self.named(self._score(windows, raw=False))
+        """Score windows of any length that are conditioned already, as those of a store are."""
+        self.require_heads()
+        return self.named(self._backend(windows.shape[1]).score(windows, raw=False))
+
+    def features(self, windows: NDArray[np.float32]) -> NDArray[np.float32]:
+        """Give what the linear heads read for conditioned windows: the embedding, then any pulse context."""
+        if not (self.config.heads and self.config.pulse):
+            return self.embed_conditioned(windows)
+        return self._backend(windows.shape[1]).features(windows, raw=False)
 
     def named(self, scores: NDArray[np.float32]) -> dict[str, NDArray[np.float32]]:
+        """Name the columns of (N, outputs) scores."""
         return dict(zip(self.config.outputs, np.ascontiguousarray(scores.T), strict=True))
 
     def passes_gate(self, scores: dict[str, NDArray[np.float32]]) -> NDArray[np.bool_]:
-        """Which windows the quality head accepts: all of them, if there is none."""
-        gate = next((head for head in self.config.heads if head.name == self.config.gate), None)
+        """Say which windows this model's own quality head accepts: all of them, if it has none."""
+        gate = self.config.head(self.config.gate) if self.config.gate else None
         if gate is None or gate.threshold is None:
             return np.ones(len(next(iter(scores.values()))), bool)
         return scores[gate.name] >= gate.threshold
 
     def require_heads(self) -> None:
+        """Raise `UsageError` for an autoencoder, which has no scores."""
         if not self.config.heads:
             raise UsageError("This model has no heads: use the model `screen`, or add some with himae train.")
 
-    def module(self) -> "HiMAE | Predictor":
-        """A new PyTorch module with these weights: the autoencoder, or the encoder with its heads."""
-        from himae.nn.weights import build
-
-        return build(self.config, self.arrays)
-
     def new_encoder(self) -> "Encoder":
-        module: Any = self.module()
-        return module.embedder.encoder if self.config.heads else module.encoder
+        """Build a new PyTorch encoder with these weights."""
+        from himae.nn.weights import encoder_of
 
-    def save(self, folder: str | PathLike[str]) -> None:
-        with atomic(Path(folder) / CONFIG) as config, atomic(Path(folder) / WEIGHTS) as weights:
-            config.write_text(self.config.to_json(), encoding="utf-8")
-            weights.write_bytes(safetensors.numpy.save(self.arrays))
+        return encoder_of(self.module())
 
-    def __reduce__(self) -> tuple[Callable[..., "Model"], tuple[object, ...]]:
-        """A worker that is sent the same model again keeps the encoder that it has prepared."""
-        return _rebuild, (self.config.to_json(), safetensors.numpy.save(self.arrays), self.device)
-
-    def _embed(self, windows: NDArray, pooling: Pooling | None, raw: bool) -> NDArray[np.float32]:
-        pooling = pooling or self.config.pooling
-        if self._is_native(windows, raw):
-            return self._native.embed(windows, pooling, raw)
-        from himae.nn.heads import PooledEncoder
-        from himae.nn.inference import run
-
-        windows = self.config.conditioning.apply(windows) if raw else windows
-        embeddings = run(PooledEncoder(self._encoder, pooling), windows, self.device)
-        embeddings[np.isnan(windows[:, 0])] = np.nan
-        return embeddings
-
-    def _score(self, windows: NDArray, raw: bool) -> NDArray[np.float32]:
-        if 0 < len(self.config.outputs) <= layout.OUTPUTS and self._is_native(windows, raw):
-            return self._native.score(windows, raw)
-        self.require_heads()
-        logits = self._embed(windows, None, raw) @ self.arrays["linear.weight"].T + self.arrays["linear.bias"]
-        return np.stack(list(activate(self.config.heads, logits).values()), axis=1)
-
-    def _is_native(self, windows: NDArray, raw: bool) -> bool:
-        """PyTorch takes over on a GPU, and for a shape other than the card's."""
-        return self.device == "cpu" and self._fits and (raw or windows.shape[1] == layout.LENGTH)
-
-    @cached_property
-    def _fits(self) -> bool:
-        return native.fits(self.config.architecture, self.config.conditioning.length)
-
-    @cached_property
-    def _native(self) -> native.NativeEncoder:
-        return native.NativeEncoder(self.arrays, self.config)
-
-    @cached_property
-    def _encoder(self) -> "Encoder":
-        return self.new_encoder()
+    def _backend(self, length: int | None = None) -> Engine | PyTorch:
+        """Prepare, once, the back end for conditioned windows of this length; by default, the model's."""
+        length = length or self.config.conditioning.length
+        if length not in self._backends:
+            self._backends[length] = choose_backend(self.config, self.arrays, self.device, length)
+        return self._backends[length]
 
     def _as_windows(self, x: Any) -> NDArray:
+        """Check a user's windows, and give them as an (N, length) array with NaN for what is masked."""
         conditioning = self.config.conditioning
         if type(x) is np.ndarray and x.dtype.kind == "f" and x.shape[1:] == (conditioning.length,):
             return x
         try:
-            raw = np.atleast_2d(x if getattr(x, "dtype", None) == np.float32 else np.asarray(x, np.float64))
+            raw = np.atleast_2d(np.ma.asarray(x, np.float64).filled(np.nan))
         except (TypeError, ValueError) as error:
             raise InputError(f"Windows must be an array of numbers ({error}).") from error
         if raw.shape[1:] not in ((conditioning.length,), (1, conditioning.length)):
@@ -146,50 +266,69 @@ class Model:
                 f"Expected windows of shape (N, {conditioning.length}) at {conditioning.rate:g} Hz, "
                 f"not {raw.shape}. For a recording at any rate, use himae.screen or himae.embed."
             )
-        return raw.reshape(len(raw), conditioning.length)
+        return np.asarray(raw).reshape(len(raw), conditioning.length)
+
+
+def load(
+    model: Model | str | PathLike[str], device: str | None = None, precision: Precision | None = None
+) -> Model:
+    """Load a model.
+
+    Parameters
+    ----------
+    model : str, path or Model
+        A model folder; else `base` or `screen`, which are bundled; or a checkpoint of the paper's authors.
+        A `Model` keeps its own device and precision unless others are given.
+    device : {"cpu", "cuda", "auto"}, optional
+        By default, the CPU. The others need PyTorch.
+    precision : {"int8", "fp32"}, optional
+        By default int8, if the model passed its check against fp32 when it was made.
+
+    Returns
+    -------
+    Model
+
+    Raises
+    ------
+    InputError
+        If it is no model, or a damaged one.
+    UsageError
+        If the device or the precision cannot be used.
+
+    Examples
+    --------
+    >>> himae.load("screen", precision="fp32").precision
+    'fp32'
+    """
+    if isinstance(model, Model):
+        settings = (device or model.device, precision or model.asked_precision)
+        unchanged = settings == (model.device, model.asked_precision)
+        return model if unchanged else Model(model.config, model.arrays, *settings)
+    try:
+        return Model(*read_model(model), device or "cpu", precision)
+    except InputError as error:
+        raise InputError(f"Cannot load the model {model}: {error}") from error
 
 
 def quality_model_for(model: Model) -> Model | None:
-    """The model whose quality head is this one's gate: itself, else `screen` if their windows are alike."""
+    """Replaced by `himae.models.gate`."""
     judge = model if model.config.gate else load(SCREEN, model.device)
     return judge if judge.config.conditioning == model.config.conditioning else None
 
 
-def activate(heads: tuple[Head, ...], outputs: NDArray) -> dict[str, NDArray[np.float32]]:
-    """A linear layer's (N, outputs) as named scores: logits become probabilities."""
-    scores: dict[str, NDArray[np.float32]] = {}
-    rows = outputs.T.astype(np.float64)
-    for head in heads:
-        values, rows = rows[: len(head.outputs)], rows[len(head.outputs) :]
-        if head.kind == "binary":
-            values = 0.5 + 0.5 * np.tanh(values / 2)
-        elif head.kind == "multiclass":
-            values = np.exp(values - values.max(axis=0))
-            values /= values.sum(axis=0)
-        scores.update(zip(head.outputs, values.astype(np.float32, order="C"), strict=True))
-    return scores
-
-
-def load(model: "Model | str | PathLike[str]", device: str = "cpu") -> Model:
-    """A model folder, else a bundled model (`base`, `screen`), or a checkpoint of the paper's authors."""
-    if isinstance(model, Model):
-        return model
-    folder = (
-        BUNDLED / model if model in ("base", "screen") and not Path(model, CONFIG).exists() else Path(model)
-    )
-    if folder.is_file() and folder.suffix in CHECKPOINT_SUFFIXES:
-        from himae.nn.weights import read_authors_checkpoint
-
-        architecture, arrays = read_authors_checkpoint(folder)
-        return Model(Config(architecture, UNFILTERED, provenance={"checkpoint": folder.name}), arrays, device)
-    try:
-        return _rebuild.__wrapped__((folder / CONFIG).read_bytes(), (folder / WEIGHTS).read_bytes(), device)
-    except OSError as error:
-        raise InputError(f"{model} is neither a bundled model (base, screen) nor a model folder.") from error
-    except (InputError, safetensors.SafetensorError) as error:
-        raise InputError(f"Cannot load the model {model}: {error}") from error
+def _precision_in_use(config: Config, device: str, asked: Precision | None) -> Precision:
+    if asked not in (None, "int8", "fp32"):
+        raise UsageError(f"`precision=` is int8 or fp32, not {asked!r}.")
+    on_engine = engine_runs(config.architecture, config.conditioning.length, device)
+    if asked == "int8" and not on_engine:
+        raise UsageError('int8 needs the card\'s encoder, 10 s windows and the CPU. Use `precision="fp32"`.')
+    if asked:
+        return asked
+    passed = (config.int8_check or {}).get("passed") is True
+    return "int8" if on_engine and passed else "fp32"
 
 
 @lru_cache(maxsize=2)
-def _rebuild(config: str | bytes, weights: bytes, device: str) -> Model:
-    return Model(Config.from_json(config), safetensors.numpy.load(weights), device)
+def _rebuild(config: str, weights: bytes, device: str, precision: Precision | None) -> Model:
+    """Unpack a model in a worker, which keeps its prepared kernel when it is sent the same model again."""
+    return Model(Config.from_json(config), decode_weights(weights), device, precision)
