@@ -1,0 +1,63 @@
+/* The steps over many windows at once, for Python. A watch does not need this file. */
+#include "maths.h"
+#include "monitor.h"
+
+HIMAE_STEP const int32_t himae_beats_bytes = sizeof(himae_beats);
+HIMAE_STEP const int32_t himae_cutter_bytes = sizeof(himae_cutter);
+HIMAE_STEP const int32_t himae_tracker_bytes = sizeof(himae_tracker);
+
+HIMAE_STEP int himae_ring_bytes(double rate, double seconds) {
+    return HIMAE_RING_SLOTS(rate, seconds) * (int)sizeof(himae_slot);
+}
+
+/* What is known of a window besides the network's outputs. */
+typedef struct {
+    double start_s, begin_s, end_s;
+    int64_t noisy;
+} window;
+
+/* Heart rate from past and future: the same filter runs forward, then backward. `past` is scratch space. */
+HIMAE_STEP void himae_smooth_rates(int count, const window *windows, const float (*logits)[HIMAE_BINS],
+                                   double seconds, himae_belief *past, himae_rate *rates) {
+    himae_belief belief = {0};
+    for (int i = 0; i < count; i++) {
+        himae_belief_move(&belief, windows[i].start_s);
+        himae_belief_observe(&belief, logits[i], (int)windows[i].noisy);
+        past[i] = belief;
+    }
+    belief = (himae_belief){0};
+    for (int i = count - 1; i >= 0; i--) {
+        float stretch = (float)((windows[i].end_s - windows[i].begin_s) / seconds);
+        himae_belief_move(&belief, windows[i].start_s);
+        himae_belief_join(&past[i], &belief);
+        rates[i] = himae_belief_rate(&past[i], logits[i], (int)windows[i].noisy, stretch);
+        himae_belief_observe(&belief, logits[i], (int)windows[i].noisy);
+    }
+}
+
+/* Returns how many episodes it wrote, which is at most `count`. */
+HIMAE_STEP int himae_find_episodes(int count, const double *start_s, const float *scores, double seconds,
+                                   double threshold, himae_episode *found) {
+    himae_episodes episodes;
+    himae_episodes_init(&episodes, (float)seconds, (float)threshold);
+    int ended = 0;
+    for (int i = 0; i < count; i++) {
+        if (!is_number(scores[i])) continue;
+        if (himae_episodes_wait(&episodes, start_s[i])) found[ended++] = episodes.episode;
+        if (himae_episodes_add(&episodes, start_s[i], scores[i]) == HIMAE_EPISODE_ENDED)
+            found[ended++] = episodes.episode;
+    }
+    if (himae_episodes_finish(&episodes)) found[ended++] = episodes.episode;
+    return ended;
+}
+
+/* Returns how many beats it wrote. `frames` and `waves` hold the address of each window's. */
+HIMAE_STEP int himae_find_beats(himae_beats *beats, int count, const window *windows, const uint64_t *frames,
+                                const uint64_t *waves, const himae_rate *rates, himae_beat *found) {
+    int written = 0;
+    for (int i = 0; i < count; i++)
+        written += himae_beats_add(beats, windows[i].begin_s, windows[i].end_s, (const float *)(uintptr_t)frames[i],
+                                   (const float *)(uintptr_t)waves[i], (int)windows[i].noisy, rates[i].bpm,
+                                   found + written);
+    return written;
+}

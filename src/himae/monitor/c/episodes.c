@@ -1,0 +1,76 @@
+/* AF episodes. The evidence of each scored window moves a level between 0 (certainly not AF) and CERTAIN.
+ *
+ * When the level reaches a bound, every window since it last touched one gets that bound's rhythm. That is the
+ * Viterbi path of a two-state model, so a stream finds the episodes of its file, only a little later. */
+#include "maths.h"
+#include "monitor.h"
+
+/* The evidence of 10 s is the score's logit above the threshold's, clipped so that no one window decides. */
+static const float EVIDENCE_PER_LOGIT = 1.0f;
+static const float MOST_FOR = 1.0f;
+static const float MOST_AGAINST = 1.0f;
+static const float CERTAIN = 3.9f;
+static const float FIRST_LEVEL = 1.0f;
+
+/* Evidence for a new episode fades while nothing is scored, and an episode ends if that lasts too long. */
+static const float FADING_PER_S = 0.01f;
+static const float LONGEST_SILENCE_S = 600;
+
+static void start_afresh(himae_episodes *episodes) {
+    episodes->level = FIRST_LEVEL;
+    episodes->undecided.scored_s = 0;
+    episodes->in_episode = 0;
+}
+
+void himae_episodes_init(himae_episodes *episodes, float seconds, float threshold) {
+    *episodes = (himae_episodes){.seconds = seconds, .threshold_logit = logit(threshold)};
+    episodes->undecided.end_s = NOT_A_NUMBER;
+    start_afresh(episodes);
+}
+
+static int settle_as_af(himae_episodes *episodes) {
+    int event = episodes->in_episode ? HIMAE_NO_EVENT : HIMAE_EPISODE_STARTED;
+    if (event) episodes->episode = (himae_episode){.start_s = episodes->undecided.start_s};
+    episodes->episode.end_s = episodes->undecided.end_s;
+    episodes->episode.scored_s += episodes->undecided.scored_s;
+    episodes->undecided.scored_s = 0;
+    episodes->level = CERTAIN;
+    episodes->in_episode = 1;
+    return event;
+}
+
+static int settle_as_other(himae_episodes *episodes) {
+    int event = episodes->in_episode ? HIMAE_EPISODE_ENDED : HIMAE_NO_EVENT;
+    episodes->undecided.scored_s = 0;
+    episodes->level = 0;
+    episodes->in_episode = 0;
+    return event;
+}
+
+int himae_episodes_add(himae_episodes *episodes, double start_s, float score) {
+    float silence_s = (float)(start_s - episodes->undecided.end_s);
+    if (!episodes->in_episode && episodes->undecided.scored_s > 0) {
+        episodes->level -= FADING_PER_S * silence_s;
+        if (episodes->level <= 0) settle_as_other(episodes);
+    }
+    if (episodes->undecided.scored_s == 0) episodes->undecided.start_s = start_s;
+    episodes->undecided.end_s = start_s + episodes->seconds;
+    episodes->undecided.scored_s += episodes->seconds;
+
+    float evidence = EVIDENCE_PER_LOGIT * (logit(score) - episodes->threshold_logit);
+    episodes->level += clamp(evidence, -MOST_AGAINST, MOST_FOR) * episodes->seconds / 10;
+    if (episodes->level >= CERTAIN) return settle_as_af(episodes);
+    if (episodes->level <= 0) return settle_as_other(episodes);
+    return HIMAE_NO_EVENT;
+}
+
+int himae_episodes_wait(himae_episodes *episodes, double now_s) {
+    return now_s - episodes->undecided.end_s > LONGEST_SILENCE_S ? himae_episodes_finish(episodes) : HIMAE_NO_EVENT;
+}
+
+int himae_episodes_finish(himae_episodes *episodes) {
+    int event = episodes->in_episode ? HIMAE_EPISODE_ENDED : HIMAE_NO_EVENT;
+    if (episodes->in_episode && episodes->level > CERTAIN / 2) settle_as_af(episodes);
+    start_afresh(episodes);
+    return event;
+}
