@@ -28,7 +28,7 @@ def test_a_pulse_inside_the_band_keeps_its_shape_and_spans_the_unit_range():
     assert np.corrcoef(signal[100:-100], wave[100:-100])[0, 1] > 0.999
 
 
-@pytest.mark.parametrize("rate", [15, 19.6, 25, 31.25, 54.75, 64, 117, 1000, 4000])
+@pytest.mark.parametrize("rate", [15, 19.6, 25, 31.25, 54.75, 64, 117, 1000, 4000, 20_000])
 def test_any_rate_gives_the_windows_that_100_hz_gives(rate):
     ours, reference = windows_of(pulse(rate), rate).signal, windows_of(pulse(100), 100).signal
     assert ours.shape == (3, 1000)
@@ -65,6 +65,8 @@ def test_hum_above_the_band_is_removed():
         (lambda x: x[200:450].fill(0), "flat"),
         (lambda x: x.clip(max=0.4, out=x), "clipped"),
         (lambda x: x.clip(min=-0.4, out=x), "clipped"),
+        (lambda x: np.copyto(x, x.clip(max=0.4) + np.resize([0, 2e-3, -1e-3], 1000)), "clipped"),
+        (lambda x: np.copyto(x, x.clip(min=-0.4) + np.resize([0, 2e-3, -1e-3], 1000)), "clipped"),
     ],
 )
 def test_a_damaged_window_gets_its_reason_and_changes_no_other(damage, expected):
@@ -79,6 +81,13 @@ def test_a_damaged_window_gets_its_reason_and_changes_no_other(damage, expected)
 def test_coarse_or_held_samples_are_not_mistaken_for_clipping():
     assert statuses(np.rint(pulse(100) * 12)) == ["ok"] * 3
     assert statuses(np.repeat(pulse(25), 40), 1000) == ["ok"] * 3
+
+
+@pytest.mark.parametrize("bpm", [30, 45, 60])
+def test_the_long_level_diastole_of_a_slow_heart_is_no_rail(bpm):
+    phase = np.arange(3000) / 100 % (60 / bpm)
+    beat = np.exp(-0.5 * ((phase - 0.25) / 0.08) ** 2) + 0.4 * np.exp(-0.5 * ((phase - 0.55) / 0.1) ** 2)
+    assert statuses(beat) == ["ok"] * 3
 
 
 @pytest.mark.parametrize("rhythm", ["sinus", "af", "bigeminy"])

@@ -36,7 +36,7 @@ def test_masked_and_none_samples_are_missing():
     ("samples", "rate", "message"),
     [
         ([70, 72], 1, "too low for a waveform"),
-        ([1, 2], 5000, "above the limit"),
+        ([1, 2], 50_000, "above the limit"),
         ([], 25, "no samples"),
         (np.ones((3, 100)), 25, "one channel"),
         (["a", "b"], 25, "real numbers"),

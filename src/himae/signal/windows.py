@@ -18,9 +18,15 @@ BRIDGED_SHARE = 0.1
 FLAT_SECONDS = 1.5
 ROUNDING = 1e-12  # a window that varies by less than this share of its level is flat
 CLIPPED_SHARE = 0.15
+# A rail may wander by a few counts. Samples within 1/RAIL_BAND of the window's range from an extreme are on
+# it, and the others within 1/APPROACH_BAND approach it. A pulse levels off slowly; a clipped one at a corner.
+RAIL_BAND, APPROACH_BAND = 200, 32
+RAIL_TO_APPROACH = 12
 
 
 class Status(IntEnum):
+    """Why a window has no score, or OK."""
+
     OK = 0
     GAP = 1
     FLAT = 2
@@ -33,6 +39,8 @@ STATUS_NAMES = np.array([status.name.lower() for status in Status])
 
 @dataclass(frozen=True)
 class Windows:
+    """Windows of one length in seconds, each with its status."""
+
     status: NDArray[np.uint8]
     conditioning: Conditioning
     groups: list[tuple[NDArray[np.intp], NDArray[np.float64]]]
@@ -40,6 +48,7 @@ class Windows:
 
     @property
     def ok(self) -> NDArray[np.bool_]:
+        """Which windows can be scored."""
         return self.status == Status.OK
 
     @cached_property
@@ -53,38 +62,43 @@ class Windows:
         return signal
 
     def map(self, function: Callable[[NDArray], NDArray]) -> NDArray:
-        """The rows that `function` makes of the raw windows that are OK, in order."""
+        """Return the rows that `function` makes of the raw windows that are OK, in order."""
         groups = self.groups or [(np.empty(0, np.intp), np.empty((0, self.conditioning.length)))]
         results = [function(raw) for _, raw in groups]
+        if len(results) == 1:
+            return results[0]
         order = np.concatenate([rows for rows, _ in groups]).argsort()
-        return results[0] if len(results) == 1 else np.concatenate(results)[order]
+        return np.concatenate(results)[order]
 
     def upright(self, polarity: str | None) -> "Windows":
-        return (
-            replace(self, groups=[(rows, -raw) for rows, raw in self.groups]) if polarity == "down" else self
-        )
+        """Return the windows with systole up, given how they were recorded."""
+        if polarity != "down":
+            return self
+        return replace(self, groups=[(rows, -raw) for rows, raw in self.groups])
 
     def rejecting(self, noisy: NDArray[np.bool_]) -> "Windows":
-        """Without those of the OK windows that are `noisy`."""
+        """Return the windows without those of the OK windows that are `noisy`."""
         status = self.status.copy()
         status[np.flatnonzero(self.ok)[noisy]] = Status.NOISY
         return replace(self, status=status, groups=[_only_ok(status, *group) for group in self.groups])
 
 
 def whole_windows(duration: float, seconds: float, hop: float | None = None) -> NDArray:
-    """The start of every window that fits in `duration`."""
+    """Return the start of every window that fits in `duration`."""
     hop = hop or seconds
-    return np.arange(max(int((duration - seconds + 1e-5) // hop) + 1, 0)) * float(hop)
+    count = int((duration - seconds + 1e-5) // hop) + 1
+    return np.arange(max(count, 0)) * float(hop)
 
 
 def cut(recording: Recording, start_s: NDArray, conditioning: Conditioning) -> Windows:
-    """The windows that begin at `start_s`, with the polarity in which they were recorded."""
+    """Cut the windows that begin at `start_s`, with the polarity in which they were recorded."""
     first, count = recording.locate(start_s, conditioning.seconds)
-    status, groups = np.full(len(first), Status.GAP, np.uint8), []
+    status = np.full(len(first), Status.GAP, np.uint8)
+    groups = []
     for n in sorted(set(count[count > 1].tolist())):
         rows = np.flatnonzero(count == n)
         raw = sliding_window_view(recording.samples, n)[first[rows]]
-        status[rows] = _repair_and_judge(raw, n / conditioning.seconds)
+        status[rows] = repair_and_judge(raw, n / conditioning.seconds)
         groups.append(_only_ok(status, rows, raw))
     return Windows(status, conditioning, groups)
 
@@ -94,30 +108,53 @@ def _only_ok(status: NDArray[np.uint8], rows: NDArray, raw: NDArray) -> tuple[ND
     return (rows, raw) if ok.all() else (rows[ok], raw[ok])
 
 
-def _repair_and_judge(raw: NDArray[np.float64], rate: float) -> NDArray[np.uint8]:
+def repair_and_judge(raw: NDArray[np.float64], rate: float) -> NDArray[np.uint8]:
     """Bridge small holes in place and give each window's status. Only suspects get a close look."""
     status = np.zeros(len(raw), np.uint8)
     low, high = raw.min(axis=1), raw.max(axis=1)
     whole = (low > -LARGEST_SAMPLE) & (high < LARGEST_SAMPLE)
-    status[whole & (high <= low + ROUNDING * np.abs(low))] = Status.FLAT
     for i in np.flatnonzero(~whole):
         if not _bridge(raw[i], rate):
             status[i] = Status.GAP
+            raw[i] = 0
+        low[i], high[i] = raw[i].min(), raw[i].max()
 
+    band = (high - low) / RAIL_BAND
+    on_floor = _count(raw <= (low + band)[:, None])
+    on_ceiling = _count(raw >= (high - band)[:, None])
     repeats = raw[:, 1:] == raw[:, :-1]
-    suspect = repeats.sum(axis=1, dtype=np.int32) >= min(CLIPPED_SHARE / 3 * raw.shape[1], rate / 2)
+    constant = high <= low + ROUNDING * np.abs(low)
+    crowded = np.maximum(on_floor, on_ceiling) > CLIPPED_SHARE * raw.shape[1]
+    suspect = constant | crowded | (_count(repeats) >= FLAT_SECONDS * rate)
     for i in np.flatnonzero(suspect & (status == Status.OK)):
-        at_rail = max(np.mean(raw[i] == raw[i].min()), np.mean(raw[i] == raw[i].max()))
-        if repeats[i].all() or _longest_run(repeats[i]) >= FLAT_SECONDS * rate:
+        if constant[i] or _longest_run(repeats[i]) >= FLAT_SECONDS * rate:
             status[i] = Status.FLAT
-        elif at_rail > CLIPPED_SHARE:
+        elif crowded[i] and (_is_rail(raw[i] - low[i]) or _is_rail(high[i] - raw[i])):
             status[i] = Status.CLIPPED
     return status
 
 
+def _count(flags: NDArray[np.bool_]) -> NDArray[np.int32]:
+    return flags.sum(axis=1, dtype=np.int32)
+
+
+def _is_rail(distance: NDArray[np.float64]) -> bool:
+    """Say whether a window is clipped at one extreme, given each sample's distance from it."""
+    most = CLIPPED_SHARE * len(distance)
+    if np.count_nonzero(distance == 0) > most:
+        return True
+    span = distance.max()
+    on_rail = np.count_nonzero(RAIL_BAND * distance <= span)
+    approaching = np.count_nonzero(APPROACH_BAND * distance <= span) - on_rail
+    return bool(on_rail > most and on_rail > RAIL_TO_APPROACH * approaching)
+
+
 def _bridge(window: NDArray[np.float64], rate: float) -> bool:
+    """Interpolate the missing samples in place, unless they are too many."""
     missing = ~(np.abs(window) < LARGEST_SAMPLE)
-    if missing.mean() > BRIDGED_SHARE or _longest_run(missing) > max(BRIDGED_SAMPLES, BRIDGED_SECONDS * rate):
+    if missing.mean() > BRIDGED_SHARE:
+        return False
+    if _longest_run(missing) > max(BRIDGED_SAMPLES, BRIDGED_SECONDS * rate):
         return False
     window[missing] = np.interp(np.flatnonzero(missing), np.flatnonzero(~missing), window[~missing])
     return True
