@@ -1,10 +1,11 @@
-"""Splits by participant: nobody's windows are ever on two sides."""
+"""Splits by participant: no person and no recording is ever on two sides."""
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
 from himae.cohorts.cohort import Cohort, column_named
+from himae.cohorts.identity import OWNER, check_people, linked_people, refuse_copies, shared_signal
 from himae.cohorts.parts import PARTS, checked_splits
 from himae.cohorts.store import Store
 from himae.errors import InputError, UsageError
@@ -13,70 +14,148 @@ from himae.observer import Observer
 Split = dict[str, NDArray]
 """Window indices under `train`, `validation` and `test`."""
 
+TRAIN, VALIDATION, TEST = range(len(PARTS))
+UNUSED = len(PARTS)
+TEST_SHARE = 0.15
+VALIDATION_SHARE = 0.17  # of those who are not tested
+FEW_SHOT_VALIDATION_SHARE = 0.2
+
 
 def pretraining_split(store: Store, seed: int, observer: Observer) -> Split:
-    """80/10/10. Windows that name no participant, as in the authors' index, are held out by whole file."""
-    groups: dict[tuple[str | None, str | None], int] = {}
-    codes = []
-    for name in store.shards:
-        file = pl.when(pl.col("person_id").is_null()).then("recording")
-        runs = store.shard_rows(name, ["person_id", "recording"]).select(pl.struct("person_id", file).rle())
-        for run in runs.to_series():
-            code = groups.setdefault(tuple(run["value"].values()), len(groups))
-            codes.append(np.full(run["len"], code, np.int32))
-    if len(groups) < 2:
-        raise InputError("Pretraining holds out whole participants, so it needs at least two: add person_id.")
-    if any(person is None for person, _ in groups):
+    """Follow the store's `split` column, or else deal people 80/10/10.
+
+    Windows that name no participant, as in the authors' index, are held out by whole file.
+    """
+    runs = _runs(store)
+    check_people(runs["person_id"])
+    if runs["person_id"].has_nulls():
         observer.note("Some windows name no participant: their files are held out whole instead.")
-    held_out = max(round(len(groups) / 10), 1)
-    rank = np.random.default_rng(seed).permutation(len(groups))
-    part = np.select([rank < held_out, rank < min(2 * held_out, len(groups) - 1)], [1, 2]).astype(np.int8)
-    of_window = part[np.concatenate(codes)]
-    return {name: np.flatnonzero(of_window == i).astype(np.uint32) for i, name in enumerate(PARTS)}
+    owners = runs["owner"].unique(maintain_order=True).to_list()
+    if len(owners) < 2:
+        raise InputError("Pretraining holds out whole participants, so it needs at least two: add person_id.")
+
+    rng = np.random.default_rng(seed)
+    given = runs["split"].count() > 0
+    part_of = _given_parts(runs, rng) if given else _dealt_parts(owners, rng)
+    part_of = _without_overlap(part_of, store, observer)
+    parts = np.array([part_of.get(owner, UNUSED) for owner in runs["owner"]], np.int8)
+    if given:
+        parts[runs["split"].is_null().to_numpy()] = UNUSED
+    if not (parts == VALIDATION).any():
+        raise InputError("Every validation participant shares signal with a training one: remove the copies.")
+    of_window = np.repeat(parts, runs["windows"].to_numpy())
+    return {name: np.flatnonzero(of_window == part).astype(np.uint32) for part, name in enumerate(PARTS)}
 
 
 def single_split(cohort: Cohort, seed: int, column: str | None = None) -> Split:
-    """The user's split column, else about 70/15/15. Validation is taken from train if absent."""
+    """Follow the user's split column, or else split about 70/15/15. Validation comes from train if absent."""
     name = column_named(cohort.rows, column) if column else "split"
-    if name in cohort.rows.columns and cohort.rows[name].count():
-        given = checked_splits(cohort.rows.select("person_id", split=name))["split"].to_numpy()
-        split = {part: cohort.labelled[given[cohort.labelled] == part] for part in PARTS}
-    else:
-        test = _held_out(cohort, cohort.labelled, 0.15, seed)
-        split = {"train": np.setdiff1d(cohort.labelled, test), "validation": test[:0], "test": test}
-    return _completed(cohort, split, seed)
+    if name not in cohort.rows.columns or not cohort.rows[name].count():
+        return _testing(cohort, _held_out(cohort, cohort.labelled, TEST_SHARE, seed), seed)
+    given = checked_splits(cohort.rows.select("person_id", split=name))[cohort.labelled]
+    _refuse_linked_apart(given.with_columns(group=cohort.groups(cohort.labelled)))
+    parts = given["split"].to_numpy()
+    return _completed(cohort, {part: cohort.labelled[parts == part] for part in PARTS}, seed)
 
 
 def k_folds(cohort: Cohort, folds: int, seed: int) -> list[Split]:
-    """Everyone is tested once. Each fold takes its validation participants from the rest."""
-    people = cohort.rows["person_id"].gather(cohort.labelled).n_unique()
+    """Test everyone once. Each fold takes its validation participants from the rest."""
+    people = cohort.groups(cohort.labelled).n_unique()
     if not 2 <= folds <= people:
-        raise UsageError(
-            f"With {people} participants, the number of folds is from 2 to {people}, not {folds}."
-        )
-    return [
-        _completed(
-            cohort, {"train": np.setdiff1d(cohort.labelled, test), "validation": test[:0], "test": test}, seed
-        )
-        for test in _stratified(cohort, cohort.labelled, folds, seed)
-    ]
+        raise UsageError(f"With {people} participants, `folds=` is from 2 to {people}, not {folds}.")
+    return [_testing(cohort, test, seed) for test in _stratified(cohort, cohort.labelled, folds, seed)]
 
 
 def few_shot(cohort: Cohort, split: Split, budget: int, seed: int) -> Split:
-    """The split with `budget` training windows, drawn so that each class keeps its share."""
-    train = np.random.default_rng([seed, budget]).permutation(split["train"])
-    strata = pl.DataFrame({"stratum": _strata(cohort, train)})
-    spread = strata.select((pl.int_range(pl.len()) / pl.len()).over("stratum")).to_series().to_numpy()
-    return split | {"train": np.sort(train[np.argsort(spread, kind="stable")[:budget]])}
+    """Keep `budget` labelled windows in all, a fifth of them for validation. Each class keeps its share."""
+    rng = np.random.default_rng([seed, budget])
+    classes = len(np.unique(_strata(cohort, split["validation"])))
+    wanted = max(round(FEW_SHOT_VALIDATION_SHARE * budget), min(classes, budget // 2))
+    validation = _drawn(cohort, split["validation"], wanted, rng)
+    train = _drawn(cohort, split["train"], budget - len(validation), rng)
+    return split | {"train": train, "validation": validation}
+
+
+def _runs(store: Store) -> pl.DataFrame:
+    """Give `person_id`, `owner`, `split` and the number of `windows` of each run of like windows."""
+    runs = []
+    for name in store.shards:
+        rows = store.shard_rows(name, ["person_id", "recording", "split"])
+        split = pl.col("split") if "split" in rows.columns else pl.lit(None)
+        runs.append(rows.select(run=pl.struct("person_id", OWNER, split=split.cast(pl.String)).rle()))
+    return pl.concat(runs).unnest("run").unnest("value").rename({"len": "windows"})
+
+
+def _dealt_parts(owners: list[str], rng: np.random.Generator) -> dict[str, int]:
+    """Hold out a tenth twice. The bundled models' test people depend on every step of this."""
+    held_out = max(round(len(owners) / 10), 1)
+    rank = rng.permutation(len(owners))
+    tested = rank < min(2 * held_out, len(owners) - 1)
+    parts = np.select([rank < held_out, tested], [VALIDATION, TEST], TRAIN)
+    return dict(zip(owners, parts.tolist(), strict=True))
+
+
+def _given_parts(runs: pl.DataFrame, rng: np.random.Generator) -> dict[str, int]:
+    """Read the user's split. If it has no validation people, a tenth of the training people serve."""
+    given = checked_splits(runs.select("split", person_id="owner")).drop_nulls()
+    part_of = {owner: PARTS.index(split) for split, owner in given.rows()}
+    trained = [owner for owner, part in part_of.items() if part == TRAIN]
+    has_validation = VALIDATION in part_of.values()
+    if len(trained) < (1 if has_validation else 2):
+        raise InputError("The split column must name a training participant, and another for validation.")
+    if not has_validation:
+        for index in rng.permutation(len(trained))[: max(round(len(trained) / 10), 1)]:
+            part_of[trained[index]] = VALIDATION
+    return part_of
+
+
+def _without_overlap(part_of: dict[str, int], store: Store, observer: Observer) -> dict[str, int]:
+    """Leave out the held-out people who share signal with someone in an earlier part."""
+    shared = shared_signal(store.fingerprints())
+    refuse_copies(shared)
+    linked = linked_people(shared)
+    earliest: dict[str, int] = {}
+    for owner, group in linked.items():
+        earliest[group] = min(earliest.get(group, UNUSED), part_of.get(owner, UNUSED))
+    leaking = {owner for owner in part_of if owner in linked and part_of[owner] > earliest[linked[owner]]}
+    if leaking:
+        observer.note(f"{len(leaking):,} held-out people share signal with another part, and are not used.")
+    return {owner: part for owner, part in part_of.items() if owner not in leaking}
+
+
+def _refuse_linked_apart(given: pl.DataFrame) -> None:
+    parts = given.drop_nulls().unique(["group", "split"], maintain_order=True)
+    apart = parts.filter(pl.col("group").is_duplicated()).sort("group")["person_id"]
+    if len(apart):
+        raise InputError(
+            f"The recordings of {apart[0]} and {apart[1]} overlap, but they are in two splits, so the split "
+            "would leak. Give both one person_id, and one split."
+        )
+
+
+def _drawn(cohort: Cohort, indices: NDArray, count: int, rng: np.random.Generator) -> NDArray:
+    """Draw `count` windows: one of each class first, and then each class in proportion."""
+    shuffled = rng.permutation(indices)
+    strata = pl.DataFrame({"stratum": _strata(cohort, shuffled)})
+    place_in_class = strata.select((pl.int_range(pl.len()) / pl.len()).over("stratum")).to_series()
+    return np.sort(shuffled[np.argsort(place_in_class.to_numpy(), kind="stable")[:count]])
+
+
+def _testing(cohort: Cohort, test: NDArray, seed: int) -> Split:
+    """Make the split that tests these windows."""
+    split = {"train": np.setdiff1d(cohort.labelled, test), "validation": test[:0], "test": test}
+    return _completed(cohort, split, seed)
 
 
 def _completed(cohort: Cohort, split: Split, seed: int) -> Split:
+    """Add validation people if there are none, and check that there is something to learn and to tune on."""
     if not len(split["validation"]):
-        validation = _held_out(cohort, split["train"], 0.17, seed)
+        validation = _held_out(cohort, split["train"], VALIDATION_SHARE, seed)
         split = split | {"train": np.setdiff1d(split["train"], validation), "validation": validation}
     for part in ("train", "validation"):
         for head, values in zip(cohort.heads, cohort.targets[split[part]].T, strict=True):
-            if len(np.unique(values[np.isfinite(values)])) < (1 if head.kind == "regression" else 2):
+            needed = 1 if head.kind == "regression" else 2
+            if len(np.unique(values[np.isfinite(values)])) < needed:
                 raise InputError(
                     f"The {part} participants have fewer than two values of {head.name}. "
                     "Each class needs several participants; add some, or choose the split yourself."
@@ -85,23 +164,27 @@ def _completed(cohort: Cohort, split: Split, seed: int) -> Split:
 
 
 def _held_out(cohort: Cohort, indices: NDArray, share: float, seed: int) -> NDArray:
-    """About `share` of the windows, as whole participants."""
+    """Take about `share` of the windows, as whole participants."""
     parts = _stratified(cohort, indices, round(1 / share), seed)
     sizes = np.cumsum([len(part) for part in parts[:-1]])
-    return np.sort(np.concatenate(parts[: 1 + np.argmin(np.abs(sizes - share * len(indices)))]))
+    taken = 1 + np.argmin(np.abs(sizes - share * len(indices)))
+    return np.sort(np.concatenate(parts[:taken]))
 
 
 def _stratified(cohort: Cohort, indices: NDArray, parts: int, seed: int) -> list[NDArray]:
     """Deal participants into parts of like make-up: the largest first, each where it is most needed."""
-    people, person = np.unique(cohort.rows["person_id"].gather(indices).to_numpy(), return_inverse=True)
+    people, person = np.unique(cohort.groups(indices).to_numpy(), return_inverse=True)
     if len(people) < 2:
         raise InputError("A split by participant needs at least three participants with labels.")
     parts = min(parts, len(people))
-    blocks = [np.zeros(len(indices), int), *_classes(cohort, indices).T]
-    shares = np.hstack([_shares(person, classes) for classes in blocks])
+    one_class = np.zeros(len(indices), int)  # which balances the parts' sizes
+    shares = np.hstack([_shares(person, classes) for classes in (one_class, *_classes(cohort, indices).T)])
+
     rng = np.random.default_rng(seed)
-    filled, part_of = np.zeros((parts, shares.shape[1])), np.empty(len(people), int)
-    for i in np.argsort(-shares.max(axis=1) * rng.uniform(0.5, 1, len(people))):
+    jittered_size = shares.max(axis=1) * rng.uniform(0.5, 1, len(people))
+    filled = np.zeros((parts, shares.shape[1]))
+    part_of = np.empty(len(people), int)
+    for i in np.argsort(-jittered_size):
         part_of[i] = np.argmin(filled @ shares[i])
         filled[part_of[i]] += shares[i]
     # In random order, since the first are held out, except that parts which lack a class come last.
@@ -110,7 +193,7 @@ def _stratified(cohort: Cohort, indices: NDArray, parts: int, seed: int) -> list
 
 
 def _shares(person: NDArray, classes: NDArray) -> NDArray:
-    """(people, classes): the share of each class's windows that each person holds."""
+    """Give the share of each class's windows that each person holds, as (people, classes)."""
     _, classes = np.unique(classes, return_inverse=True)
     counts = np.zeros((person.max() + 1, classes.max() + 1))
     np.add.at(counts, (person, classes), 1)
@@ -118,13 +201,15 @@ def _shares(person: NDArray, classes: NDArray) -> NDArray:
 
 
 def _classes(cohort: Cohort, indices: NDArray) -> NDArray:
-    """Each label as a class: measurements by quartile, and -1 where missing."""
+    """Give each label as a class: measurements by quartile, and -1 where missing."""
     targets = cohort.targets[indices].copy()
     for head, values in zip(cohort.heads, targets.T, strict=True):
-        if head.kind == "regression" and (known := np.isfinite(values)).any():
+        known = np.isfinite(values)
+        if head.kind == "regression" and known.any():
             values[known] = np.digitize(values[known], np.quantile(values[known], (0.25, 0.5, 0.75)))
     return np.nan_to_num(targets, nan=-1).astype(int)
 
 
 def _strata(cohort: Cohort, indices: NDArray) -> NDArray:
+    """Give each window a number for its combination of classes."""
     return np.unique(_classes(cohort, indices), axis=0, return_inverse=True)[1]
