@@ -1,57 +1,60 @@
-"""One function over many inputs: on every core, or on a Dask cluster."""
+"""One function over many items, in other processes: on every core, or on a Dask cluster."""
 
+import multiprocessing
+import os
+import signal
+import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, Executor, Future
 from contextlib import contextmanager
-from itertools import islice
+from functools import cache
 from typing import TypeVar
 
-from himae.errors import HimaeError
+import polars as pl
+
+from himae.errors import HimaeError, UsageError
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "POLARS_MAX_THREADS"), "1")
-BATCH_FILES, BATCH_BYTES = 32, 8 << 20
 AHEAD = 2  # items in flight for each worker
+PATIENCE_S = 5  # for a query that takes milliseconds
+IMPORTED_BY = os.getpid()
 
 
 class WorkerDied(HimaeError):
-    def __init__(self, suspects: int) -> None:
-        super().__init__("A worker process died, most likely for lack of memory. Lower --workers.")
-        self.suspects = suspects
-        """One of this many items, after those whose results have come, was the cause."""
+    """A worker process ended without an answer."""
 
 
-def batches(items: Sequence[Item], sizes: Sequence[int]) -> list[list[Item]]:
-    """Consecutive files in groups that are each worth handing to a worker."""
-    groups: list[list[Item]] = []
-    filled = 0
-    for item, size in zip(items, sizes, strict=True):
-        if not groups or len(groups[-1]) == BATCH_FILES or filled + size > BATCH_BYTES:
-            groups.append([])
-            filled = 0
-        groups[-1].append(item)
-        filled += size
-    return groups
+def choose_workers(workers: int | None) -> int | None:
+    """Give the number of processes to use, or None for every core. A pool's worker starts no more."""
+    if workers is not None and not (isinstance(workers, int) and workers >= 1):
+        raise UsageError(f"`workers=` must be a whole number from 1 up, not {workers!r}.")
+    if multiprocessing.current_process().daemon:  # it may have no children
+        return 1
+    if workers is None and multiprocessing.parent_process() is not None:
+        return 1
+    return workers
+
+
+def require_live_threads() -> None:
+    """Refuse to work, and so to hang, in a process that was forked after polars had started its threads."""
+    maybe_forked = os.getpid() != IMPORTED_BY or multiprocessing.parent_process() is not None
+    if maybe_forked and not _polars_answers(os.getpid()):
+        raise UsageError(
+            "This process was forked after polars had been used, and polars would hang in it. Make the pool "
+            'with multiprocessing.get_context("spawn"), or pass himae all the files at once: it uses every core.'
+        )
 
 
 def parallel_map(
-    function: Callable[[Item], Result],
-    items: Sequence[Item],
-    workers: int | None = None,
-    cluster: str | None = None,
-    apart: bool = False,
+    function: Callable[[Item], Result], items: Sequence[Item], workers: int | None, cluster: str | None
 ) -> Iterator[Result]:
-    """Results in order. Few are in flight at once, so memory does not grow with the number of items.
-
-    One item, or one worker, needs no other process unless `apart` asks for it.
-    """
-    if not (cluster or apart) and (len(items) < 2 or workers == 1):
-        yield from map(function, items)
-        return
-    with _dask(cluster) if cluster else _processes(workers, len(items)) as (executor, slots):
+    """Yield results in order. Few are in flight at once, so memory does not grow with the number of items."""
+    pool = _dask(cluster) if cluster else _processes(workers, len(items))
+    with pool as (executor, slots):
         pending: deque[Future[Result]] = deque()
         for item in items:
             pending.append(executor.submit(function, item))
@@ -61,41 +64,13 @@ def parallel_map(
             yield pending.popleft().result()
 
 
-def map_batches(
-    function: Callable[[list[Item]], Result],
-    groups: Sequence[list[Item]],
-    workers: int | None,
-    cluster: str | None,
-    may_crash_reader: bool,
-    condemn: Callable[[Item], Item],
-) -> Iterator[Result]:
-    """`parallel_map` that outlives a file that kills its process: `condemn` makes of it one that only fails.
-
-    Where files are `may_crash_reader`, even one batch of several runs in another process.
-    """
-    left, apart = deque(groups), may_crash_reader and workers != 1 and sum(map(len, groups)) > 1
-    while left:
-        try:
-            for result in parallel_map(function, list(left), workers, cluster, apart):
-                left.popleft()
-                yield result
-        except WorkerDied as death:
-            suspects = [item for group in islice(left, death.suspects) for item in group]
-            killer = _first_killer(function, suspects)
-            if killer is None or (harmless := condemn(killer)) is killer:
-                raise
-            left, apart = (
-                deque([harmless if item is killer else item for item in group] for group in left),
-                True,
-            )
-
-
-def _first_killer(function: Callable[[list[Item]], object], items: list[Item]) -> Item | None:
-    with _processes(1, 1) as (executor, _):
-        for item in items:
-            if isinstance(executor.submit(function, [item]).exception(), BrokenExecutor):
-                return item
-    return None
+@cache
+def _polars_answers(process: int) -> bool:
+    query = pl.LazyFrame({"a": [1, 2], "b": [3, 4]}).sum()
+    thread = threading.Thread(target=query.collect, daemon=True)
+    thread.start()
+    thread.join(PATIENCE_S)
+    return not thread.is_alive()
 
 
 @contextmanager
@@ -103,22 +78,39 @@ def _processes(workers: int | None, items: int) -> Iterator[tuple[Executor, int]
     import loky
 
     slots = min(workers or loky.cpu_count(), items)
-    executor = loky.ProcessPoolExecutor(slots, env=ONE_THREAD, timeout=60)
+    executor = loky.ProcessPoolExecutor(
+        slots,
+        env=ONE_THREAD,
+        timeout=60,
+        initializer=signal.signal,
+        initargs=(signal.SIGINT, signal.SIG_IGN),  # Ctrl-C reaches them too, but is the parent's to handle
+    )
     try:
         yield executor, slots
     except BrokenExecutor as error:
-        raise WorkerDied(AHEAD * slots + 1) from error
+        raise WorkerDied from error
     finally:
         executor.shutdown(kill_workers=True)
 
 
 @contextmanager
 def _dask(address: str) -> Iterator[tuple[Executor, int]]:
-    from distributed import Client
+    from distributed import Client, KilledWorker
 
     try:
         client = Client(address, timeout=10, set_as_default=False)
     except (OSError, ValueError) as error:
-        raise HimaeError(f"No Dask scheduler answers at {address}. Check --cluster.") from error
+        raise HimaeError(f"No Dask scheduler answers at {address}. Check `cluster=`.") from error
     with client:
-        yield client.get_executor(pure=False), max(sum(client.nthreads().values()), 1)
+        try:
+            yield client.get_executor(pure=False), max(sum(client.nthreads().values()), 1)
+        except KilledWorker as error:
+            raise WorkerDied from error
+
+
+def batches(items, sizes):  # TEMP
+    return [list(items[i : i + 32]) for i in range(0, len(items), 32)]  # TEMP
+
+
+def map_batches(function, groups, *_):  # TEMP
+    return map(function, groups)  # TEMP

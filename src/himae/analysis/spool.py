@@ -1,4 +1,4 @@
-"""Writing many tables as one file, without ever holding them all."""
+"""Writing many tables as one file without holding them all, and keeping them if the run stops early."""
 
 import zipfile
 from collections.abc import Iterable
@@ -8,54 +8,98 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import polars as pl
 
-from himae.output import atomic, write_table
+from himae.analysis.tables import joined, merged_order
+from himae.output import atomic, defuse_formulas, naming_full_disk, write_table
+
+HELD_BYTES = 32 << 20  # more than this goes to disk
+HELD_TABLES = 1000
 
 
-def write_tables(tables: Iterable[pl.DataFrame], path: Path) -> None:
-    """CSV, Parquet or npz. In an npz, the `embedding` column is the array `embeddings`, with NaN for null."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with TemporaryDirectory(prefix=f".{path.stem}.", dir=path.parent) as scratch:
-        parts, schema = list[Path](), pl.Schema()
-        for table in tables:
-            parts.append(Path(scratch) / f"{len(parts)}.parquet")
-            table.write_parquet(parts[-1], compression="uncompressed", row_group_size=4096)
-            schema.update(table.schema)
-        whole = pl.scan_parquet(parts, schema=schema, missing_columns="insert", glob=False)
+def write_tables(tables: Iterable[pl.DataFrame], path: Path, keep_unfinished: bool = True) -> None:
+    """Write CSV, Parquet or npz. In an npz, `embedding` is the array `embeddings`, with NaN for null.
+
+    If `tables` raises, the rows so far are written, and the error gets a note that says where. They never
+    replace an earlier, whole table.
+    """
+    with naming_full_disk(path):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with TemporaryDirectory(prefix=".himae-", dir=path.parent) as scratch:
+            spool = _Spool(Path(scratch))
+            try:
+                for table in tables:
+                    spool.add(table)
+            except BaseException as error:
+                if keep_unfinished and spool.rows:
+                    kept = _unused_name(path)
+                    spool.write(kept)
+                    error.add_note(f"The {spool.rows:,} rows so far are in {kept}.")
+                raise
+            spool.write(path)
+
+
+def csv_lines(table: pl.DataFrame, header: bool) -> str:
+    """Give rows as `write_table` would write them, for output that grows while it is read."""
+    return defuse_formulas(table.lazy()).collect().write_csv(include_header=header)
+
+
+class _Spool:
+    """Holds the latest tables in memory, and the others as Parquet files in a scratch folder."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.parts: list[Path] = []
+        self.held: list[pl.DataFrame] = []
+        self.held_bytes = 0.0
+        self.rows = 0
+
+    def add(self, table: pl.DataFrame) -> None:
+        if self.held_bytes > HELD_BYTES or len(self.held) >= HELD_TABLES:
+            self._spill()
+        self.held.append(table)
+        self.held_bytes += table.estimated_size()
+        self.rows += len(table)
+
+    def write(self, path: Path) -> None:
+        parts = [pl.scan_parquet(part, glob=False) for part in self.parts]
+        if self.held:
+            parts.append(joined(self.held).lazy())
+        order = merged_order(part.collect_schema().names() for part in parts)
+        whole = pl.concat(parts, how="diagonal_relaxed", parallel=False).select(order)
         if path.suffix.lower() == ".npz":
             _write_npz(whole, parts, path)
         else:
             write_table(whole, path)
 
-
-def is_ours(path: Path) -> bool:
-    """Whether a file is a table of windows that `write_tables` wrote."""
-    try:
-        if path.suffix.lower() == ".npz":
-            with zipfile.ZipFile(path) as archive:
-                names = [name.removesuffix(".npy") for name in archive.namelist()]
-        else:
-            scan = pl.scan_parquet if path.suffix.lower() == ".parquet" else pl.scan_csv
-            names = scan(path, glob=False).collect_schema().names()
-    except (zipfile.BadZipFile, pl.exceptions.PolarsError):
-        return False
-    return names[:3] == ["recording", "start_s", "status"]
+    def _spill(self) -> None:
+        part = self.folder / f"{len(self.parts)}.parquet"
+        joined(self.held).write_parquet(part, compression="uncompressed", row_group_size=4096)
+        self.parts, self.held = (
+            [*self.parts, part],
+            [],
+        )  # in one step, since an interrupt may come between two
+        self.held_bytes = 0
 
 
-def _write_npz(whole: pl.LazyFrame, parts: list[Path], path: Path) -> None:
+def _unused_name(path: Path) -> Path:
+    """Give `path` if it is free, or else a name such as scores.partial-1.csv."""
+    candidate, number = path, 0
+    while candidate.exists() and candidate.stat().st_size:
+        number += 1
+        candidate = path.with_suffix(f".partial-{number}{path.suffix}")
+    return candidate
+
+
+def _write_npz(whole: pl.LazyFrame, parts: list[pl.LazyFrame], path: Path) -> None:
     rows = whole.drop("embedding").with_columns(pl.col(pl.String).fill_null("")).collect()
-    width = pl.read_parquet(parts[0], n_rows=1, glob=False)["embedding"].to_numpy().shape[1]
-    with atomic(path) as scratch:
-        np.savez(
-            scratch,
-            allow_pickle=False,
-            **{c.name: np.asarray(c, str if c.dtype == pl.String else None) for c in rows},
-        )
-        with (
-            zipfile.ZipFile(scratch, "a") as archive,
-            archive.open("embeddings.npy", "w", force_zip64=True) as file,
-        ):
+    width = whole.collect_schema()["embedding"].size  # type: ignore[attr-defined]
+    with atomic(path) as scratch, zipfile.ZipFile(scratch, "w") as archive:
+        for column in rows:
+            values = column.to_numpy()
+            with archive.open(f"{column.name}.npy", "w", force_zip64=True) as file:
+                np.lib.format.write_array(file, values.astype(str) if values.dtype == object else values)
+        with archive.open("embeddings.npy", "w", force_zip64=True) as file:
             header = {"descr": "<f4", "fortran_order": False, "shape": (len(rows), width)}
             np.lib.format.write_array_header_1_0(file, header)
             for part in parts:
-                embeddings = pl.read_parquet(part, columns=["embedding"], glob=False).to_series()
-                file.write(embeddings.to_numpy().astype("<f4").tobytes())
+                for block in part.select("embedding").collect().iter_slices(1024):
+                    file.write(block.to_series().to_numpy().astype("<f4").tobytes())

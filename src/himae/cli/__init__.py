@@ -10,14 +10,14 @@ from typing import Annotated
 import typer
 
 import himae
-from himae.cli import deploy, evaluate, pretrain, screen, train
+from himae.cli import demo, deploy, evaluate, pretrain, screen, train
 from himae.cli.console import say
 from himae.cli.options import StrictCommand, with_groups
-from himae.cli.stopping import exiting_on_signals
+from himae.cli.stopping import exiting_on_signals, with_notes
 from himae.errors import HimaeError, UsageError, naming_extras
 
 COMMANDS = {
-    "Recordings": screen.COMMANDS,
+    "Recordings": (*demo.COMMANDS, *screen.COMMANDS),
     "A labelled cohort": (*train.COMMANDS, *evaluate.COMMANDS),
     "A corpus": pretrain.COMMANDS,
     "A watch or another runtime": deploy.COMMANDS,
@@ -63,10 +63,11 @@ def main(arguments: list[str] | None = None) -> None:
         with naming_extras():
             app(arguments, prog_name="himae")
     except (HimaeError, OSError) as error:
-        say(f"Error: {error}", "red")
+        say(with_notes(f"Error: {error}", error), "red")
         sys.exit(2 if isinstance(error, UsageError) else 1)
     except Exception as error:
         if os.environ.get("HIMAE_TRACEBACK"):
             raise
-        say(f"Unexpected error: {error!r}. Set HIMAE_TRACEBACK=1 to see where it arose.", "red")
+        message = f"Unexpected error: {error!r}. Set HIMAE_TRACEBACK=1 to see where it arose."
+        say(with_notes(message, error), "red")
         sys.exit(1)

@@ -33,7 +33,7 @@ def output(help: str, **options: Any) -> Any:
 
 
 Files = Annotated[
-    list[Path], Argument(metavar="FILE", help="Recordings, folders of them, or HDF5 files of windows.")
+    list[Path], Argument(metavar="INPUT", help="Recordings, folders, manifests, or HDF5 files of windows.")
 ]
 Data = Annotated[Path, Argument(help="A manifest, an HDF5 file of windows, or a window store.")]
 Folder = Annotated[Path, output("The folder to write to.", file_okay=False)]

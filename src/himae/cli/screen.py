@@ -1,26 +1,26 @@
-"""himae demo, screen, embed and info"""
+"""The commands `screen`, `beats`, `embed` and `info`."""
 
+import shutil
 import sys
 from collections.abc import Iterable
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from himae.cli import options as o
-from himae.cli.console import Reporter, describe, reporting, say
+from himae.cli.console import Reporter, describe, reporting, say, show
 from himae.errors import InputError, UsageError
 from himae.observer import Outcome
-from himae.report.cells import printable
 
 if TYPE_CHECKING:
     import polars as pl
 
+    from himae.output import Kind
     from himae.readers.sources import Input
-    from himae.signal.recording import Recording
 
 STANDARD = Path("-")
-DEMO_RHYTHMS = ("sinus", "pvc", "sinus", "af", "sinus", "bigeminy")
 
 
 def screen(
@@ -34,41 +34,81 @@ def screen(
     gate: Annotated[
         bool, typer.Option(help="Give no score to windows that the quality head finds noisy.")
     ] = True,
+    overwrite: o.Overwrite = False,
     reading: o.Reading,
     running: o.Workers,
     device: o.ScoringDevice = "cpu",
+    precision: o.Precision = None,
 ) -> None:
     """Score every 10 s of each recording for PVC, AF and heart rate.
 
-    With `-` as FILE it follows text on standard input, and with `-o -` it prints rows as they come.
+    With `-` as INPUT it follows text on standard input, and with `-o -` it prints the rows.
 
     Example: `himae screen BVP.csv -o scores.csv --report report.html`
     """
-    from himae.analysis.screening import list_inputs, screening_job, tables
-    from himae.models.model import SCREEN, load
+    from himae.analysis.jobs import Running, window_tables
+    from himae.analysis.scoring import Scorer
+    from himae.analysis.tables import SCORES
+    from himae.models.folder import SCREEN
+    from himae.models.model import load
+    from himae.output import require_suffix
 
     if output != STANDARD:
-        _require_suffix(output, ".csv", ".parquet")
-    if report:
-        _require_suffix(report, ".html", ".htm")
-        if files == [STANDARD]:
-            raise UsageError("A report needs files, not standard input.")
-    job = screening_job(load(model or SCREEN, device), gate)
-    with reporting("scored") as reporter:
-        if files == [STANDARD]:
-            from himae.analysis.stream import stream_text
-            from himae.readers.options import Options
+        require_suffix(output, ".csv", ".parquet")
+    if STANDARD in files and (report or len(files) > 1):
+        raise UsageError("Standard input goes alone, and gets no report: save it as a file first.")
+    scorer = Scorer(load(model or SCREEN, device, precision), gate)
+    if STANDARD in files:
+        from himae.cli.live import follow
 
-            _write(
-                stream_text(sys.stdin.buffer, job, Options("-", **vars(reading)), reporter),
-                output,
-                reporter,
-            )
-        else:
-            inputs = _apart_from(output, list_inputs(files, **vars(reading)))
-            _write(tables(job, inputs, running.workers, running.cluster, reporter, report), output, reporter)
+        follow(scorer, reading, None if output == STANDARD else output, overwrite)
+        return
+
+    inputs = _inputs_for(output, SCORES, overwrite, files, reading)
+    with reporting("scored") as reporter:
+        tables = window_tables(inputs, scorer, Running(**vars(running), observer=reporter), report, overwrite)
+        _write(tables, output, reporter)
         if report:
             say(f"Wrote {report}")
+
+
+def beats(
+    files: o.Files,
+    output: Annotated[Path, o.output("A .csv, .parquet or WFDB .atr file.", dir_okay=False)],
+    *,
+    model: o.ModelName = None,
+    overwrite: o.Overwrite = False,
+    reading: o.Reading,
+    running: o.Workers,
+    device: o.ScoringDevice = "cpu",
+    precision: o.Precision = None,
+) -> None:
+    """Find every beat of each recording, with its interval and kind.
+
+    Example: `himae beats BVP.csv -o beats.csv`
+    """
+    from himae.analysis.jobs import Running, beat_tables
+    from himae.analysis.tables import ANNOTATIONS, BEATS, joined
+    from himae.models.folder import SCREEN
+    from himae.models.model import load
+    from himae.output import require_suffix
+
+    if output != STANDARD:
+        require_suffix(output, ".csv", ".parquet", ".atr")
+    annotating = output.suffix.lower() == ".atr"
+    inputs = _inputs_for(output, ANNOTATIONS if annotating else BEATS, overwrite, files, reading)
+    if annotating and len(inputs) > 1:
+        raise UsageError(f"An .atr file holds one recording, not {len(inputs):,}: write .csv or .parquet.")
+    loaded = load(model or SCREEN, device, precision)
+    with reporting("scored") as reporter:
+        tables = beat_tables(inputs, loaded, Running(**vars(running), observer=reporter))
+        if annotating:
+            from himae.analysis.annotations import write_annotations
+
+            write_annotations(joined(tables), output, inputs[0].path)
+            say(f"Wrote {output}")
+        else:
+            _write(tables, output, reporter)
 
 
 def embed(
@@ -77,6 +117,7 @@ def embed(
     *,
     model: o.ModelName = None,
     embedding: o.Embedding,
+    overwrite: o.Overwrite = False,
     reading: o.Reading,
     running: o.Workers,
     device: o.ScoringDevice = "cpu",
@@ -85,108 +126,78 @@ def embed(
 
     Example: `himae embed recordings/ -o embeddings.parquet`
     """
-    from himae.analysis.screening import embedding_job, list_inputs, tables
-    from himae.models.model import BASE, load
+    from himae.analysis.jobs import Running, embedding_tables
+    from himae.analysis.tables import EMBEDDINGS
+    from himae.models.folder import BASE
+    from himae.models.model import load
+    from himae.output import require_suffix
 
-    _require_suffix(output, ".parquet", ".npz")
-    job = embedding_job(load(model or BASE, device), embedding.stage, embedding.pooling)
-    inputs = _apart_from(output, list_inputs(files, **vars(reading)))
+    require_suffix(output, ".parquet", ".npz")
+    inputs = _inputs_for(output, EMBEDDINGS, overwrite, files, reading)
+    loaded = load(model or BASE, device)
     with reporting("embedded") as reporter:
-        _write(tables(job, inputs, running.workers, running.cluster, reporter), output, reporter)
+        where = Running(**vars(running), observer=reporter)
+        _write(embedding_tables(inputs, loaded, embedding.stage, embedding.pooling, where), output, reporter)
 
 
 def info(files: o.Files, reading: o.Reading) -> None:
-    """Show how each file is read, with no model: channel, rate, polarity and usable windows.
+    """Show how each file is read: channel, rate, polarity, start and usable windows.
 
     Example: `himae info PPG.csv`
     """
-    from himae.analysis.screening import list_inputs
-    from himae.readers.sources import open_source
-    from himae.signal.conditioning import Conditioning
+    from himae.analysis.inputs import list_inputs
+    from himae.readers.options import ReadOptions
 
     with reporting() as reporter:
-        for given in list_inputs(files, **vars(reading)):
+        for given in list_inputs(files, ReadOptions(**vars(reading))):
             try:
-                source = open_source(given, Conditioning())
-                blocks = () if source.rows.is_empty() else source.blocks()
-                typer.echo(
-                    printable(describe(source.outcome(windows.status for _, windows in blocks), "usable"))
-                )
+                show(_how_it_is_read(given))
             except InputError as error:
                 reporter.finished(Outcome(given.name, error=str(error)))
 
 
-def demo(
-    folder: Annotated[
-        Path, typer.Argument(metavar="[DIR]", file_okay=False, help="The folder to write to.")
-    ] = Path("himae-demo"),
-) -> None:
-    """Simulate six minutes of a watch's signal, screen it, and compare the flags with the truth.
+def _how_it_is_read(given: "Input") -> str:
+    from himae.models.polarity import vote_for
+    from himae.readers.sources import open_source
+    from himae.signal.conditioning import Conditioning
 
-    Example: `himae demo`
-    """
-    import polars as pl
-
-    from himae.output import write_table
-    from himae.simulation import simulate
-
-    simulation = simulate(360, DEMO_RHYTHMS, rate=25, heart_rate=72, motion=0.08, seed=1)
-    recording, scores, truth = (folder / f"simulated-{name}.csv" for name in ("recording", "scores", "truth"))
-    counts = pl.Series(2_000_000 - 1_000 * simulation.recording.samples).round().cast(int)
-    write_table(pl.select(time_s=pl.int_range(len(counts)) / 25, ppg=counts), recording)
-    write_table(simulation.labels(), truth)
-    screen(
-        [recording],
-        scores,
-        report=folder / "report.html",
-        reading=o.Reading(polarity="down"),
-        running=o.Workers(),
-    )
-
-    table = (
-        pl.read_csv(scores, glob=False)
-        .join(simulation.labels(), "start_s", suffix="_true")
-        .filter(status="ok")
-    )
-    for head in ("pvc", "af"):
-        present, absent = (table.filter(pl.col(f"{head}_true") == value)[f"{head}_flag"] for value in (1, 0))
-        say(
-            f"Simulated {head.upper()}: flagged {present.sum()} of {len(present)} scored windows with it, "
-            f"and {absent.sum()} of {len(absent)} without."
-        )
+    source = open_source(given, Conditioning(), vote=vote_for())
+    blocks = () if source.rows.is_empty() else source.blocks()
+    line = describe(source.outcome(windows.status for _, windows in blocks), "usable")
+    if source.recording is not None and source.recording.start is not None:
+        line += f"; starts {source.recording.start.isoformat(timespec='seconds')}"
+    return line
 
 
-def _require_suffix(output: Path, *suffixes: str) -> None:
-    if output.suffix.lower() not in suffixes:
-        raise UsageError(f"The name {output.name} must end in {' or '.join(suffixes)}.")
+def _inputs_for(
+    output: Path, kind: "Kind", overwrite: bool, files: list[Path], reading: o.Reading
+) -> "list[Input]":
+    """List the inputs and claim the output. A pattern such as *.csv may match an earlier run's output."""
+    from himae.analysis.inputs import input_files, list_inputs
+    from himae.output import claim
+    from himae.readers.options import ReadOptions
 
-
-def _apart_from(output: Path, inputs: "list[Input | Recording]") -> "list[Input | Recording]":
-    """Without the table that an earlier run left among the inputs. No other input may be overwritten."""
-    from himae.analysis.spool import is_ours
-
-    others = [
-        one
-        for one in inputs
-        if not (output.exists() and Path(one.name).exists() and output.samefile(one.name))
-    ]
-    if len(others) < len(inputs) and not (others and is_ours(output)):
-        raise UsageError(f"{output} is one of the inputs: write to another name.")
-    return others
+    if len(files) > 1 and kind.matches(output):
+        files = [file for file in files if not (file.exists() and output.samefile(file))]
+    inputs = list_inputs(files, ReadOptions(**vars(reading)))
+    if output != STANDARD:
+        claim(output, kind, overwrite, [*files, *input_files(inputs)] if output.exists() else ())
+    return inputs
 
 
 def _write(tables: "Iterable[pl.DataFrame]", output: Path, reporter: Reporter) -> None:
     from himae.analysis.spool import write_tables
-    from himae.output import defuse_formulas
 
-    if output == STANDARD:
-        for i, table in enumerate(tables):
-            rows = defuse_formulas(table.lazy().drop("person_id", strict=False)).collect()
-            typer.echo(rows.write_csv(include_header=i == 0), nl=False)
-    else:
+    if output != STANDARD:
         write_tables(tables, output)
         reporter.summarise()
         say(f"Wrote {output}")
+        return
+    with TemporaryDirectory() as scratch:  # the header must wait, since a later file may add a column
+        whole = Path(scratch, "table.csv")
+        write_tables(tables, whole, keep_unfinished=False)
+        with whole.open(encoding="utf-8") as text:
+            shutil.copyfileobj(text, sys.stdout)
 
 
-COMMANDS = (demo, screen, embed, info)
+COMMANDS = (screen, beats, embed, info)

@@ -17,9 +17,14 @@ from himae.cli.console import say
 STOPPING = [one for one in signal.Signals if one.name in ("SIGINT", "SIGTERM", "SIGHUP")]
 
 
+def with_notes(message: str, error: BaseException) -> str:
+    """Add what the job noted on its way out, such as where its work so far is."""
+    return " ".join([message, *getattr(error, "__notes__", ())])
+
+
 @contextmanager
 def exiting_on_signals() -> Iterator[None]:
-    """Exit with 128 plus the signal's number, even where a library turns the interrupt into something else."""
+    """Exit with 128 plus the signal's number, even if a library turns the interrupt into another error."""
     received: list[int] = []
 
     def interrupt(number: int, frame: FrameType | None) -> None:
@@ -35,7 +40,7 @@ def exiting_on_signals() -> Iterator[None]:
     except BaseException as error:
         if not (received or isinstance(error, KeyboardInterrupt)):
             raise
-        say(" ".join(["Stopped.", *getattr(error, "__notes__", ())]), "red")
+        say(with_notes("Stopped.", error), "red")
         raise typer.Exit(128 + (received[0] if received else signal.SIGINT)) from error
     finally:
         for one, handler in previous.items():
