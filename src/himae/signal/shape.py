@@ -3,18 +3,26 @@
 import numpy as np
 from numpy.typing import NDArray
 
+SHORTEST_LAG, LONGEST_LAG = 30, 200  # samples at 100 Hz between heartbeats
+
 
 def standardised(values: NDArray) -> NDArray:
-    return (values - values.mean(axis=-1, keepdims=True)) / (values.std(axis=-1, keepdims=True) + 1e-9)
+    """Return each row with a mean of 0 and a standard deviation of 1."""
+    centred = values - values.mean(axis=-1, keepdims=True)
+    return centred / (values.std(axis=-1, keepdims=True) + 1e-9)
 
 
 def moment(values: NDArray, order: int) -> NDArray:
-    """The skew for order 3, the kurtosis for order 4."""
-    return np.prod([standardised(values)] * order, axis=0).mean(axis=-1)
+    """Return the skew for order 3, or the kurtosis for order 4."""
+    power = np.prod([standardised(values)] * order, axis=0)  # several times faster than **
+    return power.mean(axis=-1)
 
 
 def periodicity(windows: NDArray) -> NDArray[np.float64]:
-    """For 100 Hz windows, the highest autocorrelation at a lag that could be a heartbeat (0.3 to 2 s)."""
+    """Return, for 100 Hz windows, the highest autocorrelation at a lag that could be a heartbeat."""
+    length = windows.shape[1]
     centred = windows - windows.mean(axis=1, keepdims=True)
-    correlation = np.fft.irfft(np.abs(np.fft.rfft(centred, 2 * windows.shape[1])) ** 2)
-    return correlation[:, 30 : min(200, windows.shape[1])].max(axis=1) / (correlation[:, 0] + 1e-12)
+    power = np.abs(np.fft.rfft(centred, 2 * length)) ** 2
+    correlation = np.fft.irfft(power)
+    highest = correlation[:, SHORTEST_LAG : min(LONGEST_LAG, length)].max(axis=1)
+    return highest / (correlation[:, 0] + 1e-12)

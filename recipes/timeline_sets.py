@@ -1,0 +1,124 @@
+"""The recordings that heart rate, beats and episodes are measured on, each with its reference."""
+
+import os
+import zlib
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+import himae
+
+DATA = Path(os.environ.get("HIMAE_DATA", Path(__file__).resolve().parents[2] / "shared" / "data"))
+WRIST_BEATS = DATA / "cohorts" / "wrist-beats"
+HELD_OUT_RUNNERS = ("bami1-03", "bami1-06", "bami1-09", "bami1-12")
+SIMULATED_UPSTROKE_S = 0.08  # after the foot, which the simulator lists
+
+
+@dataclass
+class Case:
+    """A recording and what is true of it."""
+
+    recording: himae.Recording
+    beats: np.ndarray = field(default_factory=lambda: np.empty(0))
+    """Reference times. The pulse follows them by an unknown delay."""
+    clock_error_s: float = 0
+    """How far the reference's clock may be off, from minute to minute."""
+    heart_rates: pl.DataFrame | None = None
+    """`start_s`, `end_s` and `heart_rate`, where there are no beats."""
+    rhythm: str = "unknown"
+    """`af` for constant AF, `other` for none at all."""
+    pvc_burden: float | None = None
+    paroxysm: tuple[float, float] | None = None
+
+
+def daily_wrist() -> list[Case]:
+    """Return the one Galaxy Watch wearer. The chest strap has a clock of its own."""
+    return [Case(himae.read(WRIST_BEATS / "galaxy-02.csv"), _beat_times("galaxy-02"), clock_error_s=4)]
+
+
+def runners(test: bool) -> list[Case]:
+    """Return treadmill recordings with ECG beats: four for the test, and eight for tuning."""
+    names = [path.stem for path in sorted(WRIST_BEATS.glob("bami1-??.parquet"))]
+    return [
+        Case(himae.read(WRIST_BEATS / f"{name}.parquet", rate=50, polarity="down"), _beat_times(name))
+        for name in names
+        if (name in HELD_OUT_RUNNERS) == test
+    ]
+
+
+def other_runners() -> list[Case]:
+    """Return the treadmill cohort that has heart rates only. It is never tuned on."""
+    manifest = DATA / "cohorts" / "wrist-heart-rate" / "manifest.csv"
+    return [
+        Case(himae.read(manifest.with_name(path), polarity=polarity), heart_rates=rows)
+        for (path, polarity), rows in pl.read_csv(manifest).group_by("path", "polarity", maintain_order=True)
+    ]
+
+
+def intensive_care(test: bool) -> list[Case]:
+    """Return records that the network did not train on: a quarter for the test, an eighth for tuning."""
+    modulus, remainder = (4, 0) if test else (8, 1)
+    labels = pl.read_parquet(DATA / "beats" / "cinc2015.parquet")
+    return [
+        patient(record, beats)
+        for (record,), beats in labels.group_by("record", maintain_order=True)
+        if zlib.crc32(record.encode()) % modulus == remainder
+    ]
+
+
+def patient(record: str, beats: pl.DataFrame) -> Case:
+    """Return an intensive-care record. Its rhythm or burden is unknown where too many labels are doubtful."""
+    recording = himae.read(DATA / "pretrain" / "cinc2015" / f"{record}.hea", channel="PPG", polarity="up")
+    case = Case(recording, beats["time_s"].to_numpy().astype(float))
+    calls = beats["af"].drop_nulls()
+    if len(calls) >= 0.75 * len(beats) and calls.n_unique() == 1:
+        case.rhythm = "af" if calls[0] else "other"
+    kinds = beats["kind"].to_numpy()
+    if np.mean(kinds == "U") < 0.05:
+        case.pvc_burden = np.sum(kinds == "V") / np.sum(kinds != "U")
+    return case
+
+
+def healthy_wrists() -> list[Case]:
+    """Return the volunteers of the pretraining corpus, who are taken to have no AF."""
+    manifest = DATA / "pretrain" / "manifest.csv"
+    rows = pl.read_csv(manifest).filter(site="wrist").select("path", "channel", "polarity").rows()
+    return [
+        Case(himae.read(manifest.parent / path, channel=channel, polarity=polarity), rhythm="other")
+        for path, channel, polarity in rows
+    ]
+
+
+def paroxysms(test: bool, count: int = 60) -> list[Case]:
+    """Simulate watches that each see one paroxysm of 60 to 180 s, a tenth of the time in motion."""
+    cases = []
+    for seed in _seeds(test, count):
+        generator = np.random.default_rng(seed)
+        before, during = generator.uniform(60, 120), generator.choice([60, 60, 90, 180])
+        simulation = himae.simulate([before, during, 80], ["sinus", "af", "sinus"], rate=25, motion=0.1, seed=seed)
+        cases.append(Case(simulation.recording, paroxysm=(before, before + during)))
+    return cases
+
+
+def ectopy(test: bool, count: int = 30) -> list[Case]:
+    """Simulate watches whose wearers have PVCs for none, some or all of five minutes."""
+    plans = (["sinus"], ["sinus"] * 9 + ["pvc"], ["sinus", "pac"], ["sinus", "pvc"], ["pvc"], ["sinus", "bigeminy"])
+    cases = []
+    for seed in _seeds(test, count):
+        simulation = himae.simulate(300, plans[seed % len(plans)], rate=25, motion=0.1, seed=seed)
+        times, kinds = simulation.beats.times, np.asarray(simulation.beats.kinds)
+        inside = (times >= 0) & (times < 300)
+        burden = np.mean(kinds[inside] == "V")
+        cases.append(Case(simulation.recording, times[inside] + SIMULATED_UPSTROKE_S, pvc_burden=burden))
+    return cases
+
+
+def _seeds(test: bool, count: int) -> range:
+    first = 1000 if test else 0
+    return range(first, first + count)
+
+
+def _beat_times(name: str) -> np.ndarray:
+    return pl.read_csv(WRIST_BEATS / f"{name}-beats.csv")["time_s"].to_numpy()
