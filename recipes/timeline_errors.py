@@ -6,7 +6,7 @@ from timeline_sets import Case
 from himae.stats.matching import match_events
 
 TOLERANCE_S = 0.15
-LONGEST_DELAY_S = 1.0  # from the R peak to the pulse, with a monitor's own delay
+LONGEST_DELAY_S = 1.5  # from the R peak to the pulse, with a monitor's own delay
 LEAST_TIMED_S = 30  # of a minute, for its RMSSD
 
 

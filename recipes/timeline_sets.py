@@ -97,14 +97,23 @@ def paroxysms(test: bool, count: int = 60) -> list[Case]:
     for seed in _seeds(test, count):
         generator = np.random.default_rng(seed)
         before, during = generator.uniform(60, 120), generator.choice([60, 60, 90, 180])
-        simulation = himae.simulate([before, during, 80], ["sinus", "af", "sinus"], rate=25, motion=0.1, seed=seed)
+        simulation = himae.simulate(
+            [before, during, 80], ["sinus", "af", "sinus"], rate=25, motion=0.1, seed=seed
+        )
         cases.append(Case(simulation.recording, paroxysm=(before, before + during)))
     return cases
 
 
 def ectopy(test: bool, count: int = 30) -> list[Case]:
     """Simulate watches whose wearers have PVCs for none, some or all of five minutes."""
-    plans = (["sinus"], ["sinus"] * 9 + ["pvc"], ["sinus", "pac"], ["sinus", "pvc"], ["pvc"], ["sinus", "bigeminy"])
+    plans = (
+        ["sinus"],
+        ["sinus"] * 9 + ["pvc"],
+        ["sinus", "pac"],
+        ["sinus", "pvc"],
+        ["pvc"],
+        ["sinus", "bigeminy"],
+    )
     cases = []
     for seed in _seeds(test, count):
         simulation = himae.simulate(300, plans[seed % len(plans)], rate=25, motion=0.1, seed=seed)

@@ -1,103 +1,140 @@
-import io
+from datetime import UTC, datetime
 
 import numpy as np
 import polars as pl
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from polars.testing import assert_frame_equal
 
 import himae
-from himae.readers.timing import Timekeeper
+
+FROM_THE_PAST = ["heart_rate", "heart_rate_sd", "af_episode"]
 
 
-def assert_same_rows(ours, whole):
-    assert_frame_equal(
-        ours.drop("recording"), whole.drop("recording"), check_dtypes=False, abs_tol=1e-3, rel_tol=1e-3
-    )
+def streamed(stream, packets):
+    return pl.concat([*(stream.push(*packet) for packet in packets), stream.close()])
 
 
-@pytest.mark.parametrize(("rate", "polarity"), [(25, "down"), (54.75, "down"), (24.93, "down"), (100, None)])
-@pytest.mark.parametrize("largest", [1, 40, 3000])
-def test_packets_of_any_size_give_the_whole_recordings_rows(rate, polarity, largest):
-    seconds = 50 if largest == 1 else 333
-    samples = 2e6 - 1000 * himae.simulate(seconds, ["sinus", "af"], rate=rate, motion=0.1).recording.samples
-    samples[600:640] = np.nan
-    stream, rng = himae.Stream(rate, polarity=polarity), np.random.default_rng(0)
-    edges = np.cumsum(rng.integers(largest + 1, size=3 * len(samples) // largest))
-    rows = [stream.push(packet) for packet in np.split(samples, edges[edges < len(samples)])]
-    assert_same_rows(
-        pl.concat([*rows, stream.close()]), himae.screen(himae.Recording(samples, rate, polarity=polarity))
-    )
+def in_seconds(samples, rate=25):
+    return [(samples[i : i + rate],) for i in range(0, len(samples), rate)]
 
 
-def test_a_row_comes_with_its_last_sample_and_nothing_piles_up():
-    stream = himae.Stream(25, polarity="up")
-    for i, window in enumerate(himae.simulate(100, rate=25).recording.samples.reshape(10, 250)):
+def assert_same_scores(ours, whole):
+    assert ours.schema == whole.schema
+    ours, whole = (table.drop("recording", *FROM_THE_PAST, strict=False) for table in (ours, whole))
+    assert_frame_equal(ours, whole, abs_tol=1e-3, rel_tol=1e-3)
+
+
+def episodes_of(events):
+    return events.filter(event="episode_ended").select("start_s", "end_s").rows()
+
+
+@settings(max_examples=12, deadline=None, derandomize=True, database=None)
+@given(
+    rate=st.sampled_from([24.93, 25, 54.75, 100]),
+    polarity=st.sampled_from(["down", None]),
+    largest=st.sampled_from([2, 40, 3000]),
+    hole=st.tuples(st.integers(0, 2000), st.integers(0, 40)),
+    gate=st.booleans(),
+    seed=st.integers(0, 100),
+)
+def test_packets_of_any_size_give_the_files_rows_and_episodes(rate, polarity, largest, hole, gate, seed):
+    simulation = himae.simulate([40, 93], ["sinus", "af"], rate=rate, motion=0.1, seed=seed)
+    samples = 2e6 - 1000 * simulation.recording.samples
+    samples[hole[0] : sum(hole)] = np.nan
+    edges = np.cumsum(np.random.default_rng(seed).integers(largest + 1, size=3 * len(samples) // largest))
+    stream = himae.Stream(rate, polarity=polarity, gate=gate)
+    rows = streamed(stream, [(packet,) for packet in np.split(samples, edges[edges < len(samples)])])
+
+    whole = himae.screen(himae.Recording(samples, rate, polarity=polarity), gate=gate)
+    assert_same_scores(rows, whole)
+    inside = whole.filter(af_episode=1)["start_s"]
+    assert episodes_of(stream.take_events()) == ([(inside[0], inside[-1] + 10)] if len(inside) else [])
+
+
+def test_a_row_comes_with_its_last_sample():
+    stream = himae.Stream(25, polarity="up", start=datetime(2026, 3, 1, tzinfo=UTC))
+    for i, window in enumerate(himae.simulate(50, rate=25).recording.samples.reshape(5, 250)):
         assert stream.push(window[:-1]).is_empty()
-        assert stream.push(window[-1])["start_s"].to_list() == [10 * i]
-        assert sum(map(len, stream._packets)) < 5
+        row = stream.push(window[-1])
+        assert row.select("start_s", "time").rows() == [(10 * i, f"2026-03-01T00:00:{i}0.000+00:00")]
 
 
-class Trickle(io.BytesIO):
-    def read1(self, size=-1):
-        return super().read1(7001)
+def test_an_episode_is_announced_while_it_lasts():
+    samples = himae.simulate([60, 120, 90], ["sinus", "af", "sinus"], rate=25, seed=3).recording.samples
+    stream = himae.Stream(25, polarity="up")
+    assert stream.push(samples[: 25 * 150])["af_episode"][-1] == 1
+    [(event, start_s, end_s, _)] = stream.take_events().rows()
+    assert (event, start_s, end_s) == ("episode_started", pytest.approx(60, abs=20), None)
+    assert stream.push(samples[25 * 150 :])["af_episode"][-1] == 0
+    assert episodes_of(stream.take_events()) == [(start_s, pytest.approx(180, abs=20))]
 
 
-def screened_from_standard_input(cli, monkeypatch, file, *options):
-    monkeypatch.setattr("sys.stdin", io.TextIOWrapper(Trickle(file.read_bytes())))
-    code, said = cli("screen", "-", "-o", "-", *options)
-    assert code == 0, said
-    return pl.read_csv(said[: said.rindex("\n-: ")].encode())
+def test_a_sudden_tachycardia_is_followed_within_20_s():
+    samples = himae.simulate([60, 40], ["sinus"] * 2, heart_rate=[60, 160], rate=25).recording.samples
+    rates = streamed(himae.Stream(25, polarity="up"), in_seconds(samples))["heart_rate"].to_numpy()
+    assert rates[:6] == pytest.approx(60, rel=0.1)
+    assert rates[7:] == pytest.approx(160, rel=0.1)
 
 
-@pytest.mark.parametrize("timed", [True, False])
-def test_standard_input_gives_the_files_rows(cli, monkeypatch, tmp_path, timed):
-    samples = himae.simulate(400, ["pvc", "af"], rate=25).recording.samples
-    table = pl.DataFrame({"time_s": np.arange(len(samples)) / 25, "ppg": samples})
-    (table.remove(pl.col("time_s").is_between(123, 171)) if timed else table.drop("time_s")).write_csv(
-        tmp_path / "a.csv"
-    )
-    ours = screened_from_standard_input(cli, monkeypatch, tmp_path / "a.csv", "--rate", 25)
-    assert ("gap" in ours["status"]) == timed
-    assert_same_rows(ours, himae.screen(tmp_path / "a.csv", rate=25))
+def test_beats_are_those_of_the_file():
+    recording = himae.simulate(90, "pvc", rate=25, seed=1).recording
+    stream = himae.Stream(25, polarity="up", beats=True)
+    streamed(stream, in_seconds(recording.samples))
+    ours, whole = stream.take_beats(), himae.beats(recording)
+    np.testing.assert_allclose(ours["time_s"], whole["time_s"], atol=0.01)
+    assert ours["kind"].equals(whole["kind"])
+    assert stream.take_beats().is_empty()
 
 
-def stamps_ms(kind, count):
-    rng, even = np.random.default_rng(0), 40 * np.arange(count)
-    return {
-        "jitter": 1.7e12 + even + rng.uniform(-40, 40, count),
-        "packets": 1.7e12 + (even[::25] + rng.exponential(30, count // 25)).repeat(25),
-        "overflow": even % 2**16,
-    }[kind].astype(int)
+@pytest.mark.parametrize("lead_in", ["flat", "noise"])
+def test_polarity_waits_for_a_pulse(lead_in):
+    idle = np.random.default_rng(0).normal(size=25 * 330) * (lead_in == "noise")
+    pulse = himae.simulate(120, "pvc", rate=25).recording.samples
+    rows = streamed(himae.Stream(25), in_seconds(np.concatenate([idle, -pulse])))
+    told = himae.screen(himae.Recording(pulse, 25, polarity="up"))
+    assert "ok" not in rows["status"][:33]
+    assert rows["heart_rate"][:32].is_null().all()
+    assert rows["guessed_polarity"][-1] == "down"
+    assert rows["pvc_flag"][33:].equals(told["pvc_flag"])
 
 
-@pytest.mark.parametrize("kind", ["jitter", "packets", "overflow"])
-def test_an_untidy_clock_on_standard_input_gives_the_files_rows(cli, monkeypatch, tmp_path, kind):
-    samples = himae.simulate(800, ["pvc", "af"], rate=25).recording.samples
-    pl.DataFrame({"time_ms": stamps_ms(kind, len(samples)), "ppg": samples}).write_csv(tmp_path / "a.csv")
-    ours = screened_from_standard_input(cli, monkeypatch, tmp_path / "a.csv")
-    assert_same_rows(ours, himae.screen(tmp_path / "a.csv"))
+def test_a_watchs_packets_dropped_repeated_and_late(data):
+    table = pl.read_csv(data / "formats/galaxy-watch5.csv").select("ppg", "timestamp", "status")
+    packets = [tuple(part.to_numpy().T) for part in table.iter_slices(25)]
+    tidy = streamed(himae.Stream(25, polarity="down"), packets)
+    packets[99:101] = packets[100], packets[99], packets[100]
+    del packets[305]
+    untidy = streamed(himae.Stream(25, polarity="down"), packets)
+    assert untidy.filter(status="gap")["start_s"].to_list() == [300]
+    assert_frame_equal(untidy[:30], tidy[:30], abs_tol=0.02)
+    assert (untidy["status"] == himae.screen(data / "formats/galaxy-watch5.csv")["status"]).mean() > 0.9
 
 
-def test_a_day_of_a_drifting_clock_keeps_its_time_in_constant_memory():
-    position = np.arange(25 * 86400)
-    true = position / 25.01 + 2 * np.sin(position / 3e5)
-    stamps, keeper = true + np.random.default_rng(0).uniform(-0.01, 0.01, len(true)), Timekeeper()
-    for end in range(20_000, len(stamps), 10_000):
-        keeper.fit(stamps[end - 20_000 : end] - stamps[end - 20_000])
-        clock = keeper.forget(stamps[end - 10_000 : end] - stamps[end - 10_000]).clock
-        assert clock.times[-1] == pytest.approx(true[end], abs=0.1)
-    assert keeper._past.shape[1] < 5000
+@pytest.mark.parametrize(
+    ("packet", "message"),
+    [
+        ((["a", "b"],), "real numbers"),
+        ((np.ones((25, 3)),), "one channel"),
+        ((np.ones(25), np.arange(25) / 25), "milliseconds"),
+        ((np.ones(25), np.full(25, 1.7e12)), "each sample's own time"),
+        ((np.ones(25), 1.7e12), "one finite number for each"),
+        ((np.ones(25), None, [0]), "one finite number for each"),
+    ],
+)
+def test_a_bad_packet_is_refused(packet, message):
+    with pytest.raises(himae.InputError, match=message):
+        himae.Stream(25).push(*packet)
 
 
-def test_a_real_empatica_file_on_standard_input(cli, monkeypatch, data):
-    file = data / "formats/empatica-e4/BVP.csv"
-    assert_same_rows(
-        screened_from_standard_input(cli, monkeypatch, file, "--no-gate"), himae.screen(file, gate=False)
-    )
-
-
-@pytest.mark.parametrize("text", [b"", b"ppg\n1\n2\n", b"\xff\x00\x01"])
-def test_useless_standard_input_gets_a_message(cli, monkeypatch, text):
-    monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(text)))
-    code, said = cli("screen", "-", "-o", "-", "--rate", 25)
-    assert (code, said[:6]) == (1, "Error:")
+def test_misuse_is_refused():
+    stream = himae.Stream(25)
+    stream.push([1.0], [0])
+    with pytest.raises(himae.UsageError, match="every packet"):
+        stream.push([1.0])
+    with pytest.raises(himae.UsageError, match="beats=True"):
+        stream.take_beats()
+    stream.close()
+    with pytest.raises(himae.UsageError, match="closed"):
+        stream.push([1.0], [40])

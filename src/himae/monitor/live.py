@@ -86,7 +86,9 @@ class Cutter:
         buffers = (self._raw, self._samples, self._stamps, self._statuses)
         self._raw_at, self._samples_at, self._stamps_at, self._statuses_at = (a.ctypes.data for a in buffers)
 
-    def push(self, samples: NDArray, timestamps_ms: NDArray | None, statuses: NDArray | None) -> Iterator[Window]:
+    def push(
+        self, samples: NDArray, timestamps_ms: NDArray | None, statuses: NDArray | None
+    ) -> Iterator[Window]:
         """Take in a packet of any size, and yield the windows that it completes."""
         stamps_at = None if timestamps_ms is None else self._stamps_at
         statuses_at = None if statuses is None else self._statuses_at
@@ -99,7 +101,9 @@ class Cutter:
                 self._stamps[:count] = timestamps_ms[part]
             if statuses is not None:
                 self._statuses[:count] = statuses[part]
-            taken += self._push(self._state_at, self._ring_at, self._samples_at, stamps_at, statuses_at, count)
+            taken += self._push(
+                self._state_at, self._ring_at, self._samples_at, stamps_at, statuses_at, count
+            )
             while self._next(self._state_at, self._ring_at, False, self._span_at, self._raw_at):
                 yield self._window()
 

@@ -34,9 +34,11 @@ static himae_frame *frame_at(himae_beats *beats, int32_t index) {
     return &beats->ring[(uint32_t)index % HIMAE_FRAME_RING];
 }
 
-static float *slope_at(himae_beats *beats, int32_t frame, int offset) {
-    int shifted = offset + 8 * HIMAE_WAVE_PER_FRAME; /* so that division rounds down */
-    return &frame_at(beats, frame + shifted / HIMAE_WAVE_PER_FRAME - 8)->slope[shifted % HIMAE_WAVE_PER_FRAME];
+/* The wave's slope, `offset` of its samples from a frame. */
+static float slope_at(himae_beats *beats, int32_t index, int offset) {
+    uint32_t sample = (uint32_t)index * HIMAE_WAVE_PER_FRAME + (uint32_t)offset;
+    const himae_frame *frame = frame_at(beats, (int32_t)(sample / HIMAE_WAVE_PER_FRAME));
+    return frame->slope[sample % HIMAE_WAVE_PER_FRAME] / frame->weight;
 }
 
 static float between(const float *values, int stride, float position) {
@@ -130,10 +132,10 @@ static float vertex(float before, float middle, float after) {
 static float steepest_upstroke(himae_beats *beats, int32_t index) {
     int reach = (int)UPSTROKE_REACH, steepest = -reach;
     for (int i = -reach; i <= reach; i++)
-        if (*slope_at(beats, index, i) > *slope_at(beats, index, steepest)) steepest = i;
-    float peak = *slope_at(beats, index, steepest);
+        if (slope_at(beats, index, i) > slope_at(beats, index, steepest)) steepest = i;
+    float peak = slope_at(beats, index, steepest);
     if (peak <= 0 || steepest == -reach || steepest == reach) return NOT_A_NUMBER;
-    float shift = vertex(*slope_at(beats, index, steepest - 1), peak, *slope_at(beats, index, steepest + 1));
+    float shift = vertex(slope_at(beats, index, steepest - 1), peak, slope_at(beats, index, steepest + 1));
     return ((float)steepest + shift) / HIMAE_WAVE_PER_FRAME;
 }
 

@@ -76,6 +76,12 @@ static void skip_to(himae_cutter *cutter, double time_s) {
     cutter->first = cutter->slots;
 }
 
+/* Both the smoothed clock and the newest timestamp must say so: the first may lag, and the second jitters. */
+static int follows_a_hole(const himae_cutter *cutter, double stamp_ms, double time_s) {
+    double steps_from_newest = (stamp_ms - cutter->newest_ms) / 1000 / cutter->period_s - cutter->lost;
+    return time_s - cutter->next_s > cutter->period_s / 2 && steps_from_newest > 1.5;
+}
+
 /* Whether the sample was dealt with. If not, one lost sample before it was. */
 static int take_stamped(himae_cutter *cutter, himae_slot *ring, double value, double stamp_ms) {
     int clock_was_set_back = cutter->stale > HIMAE_PATIENCE_SECONDS * cutter->rate;
@@ -93,7 +99,7 @@ static int take_stamped(himae_cutter *cutter, himae_slot *ring, double value, do
         return 1;
     }
     if (cutter->lost > LONGEST_LISTED_GAP_S * cutter->rate) skip_to(cutter, time_s);
-    if (time_s - cutter->next_s > 0.6 * cutter->period_s) {
+    if (follows_a_hole(cutter, stamp_ms, time_s)) {
         append(cutter, ring, AWAITED);
         cutter->lost++;
         return 0;

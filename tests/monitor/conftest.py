@@ -1,6 +1,7 @@
 """A made-up network that knows the truth, so that the monitor is tested apart from any weights."""
 
 import numpy as np
+import pytest
 
 from himae import Recording
 from himae.models.config import HEART_RATE_BINS, HEART_RATE_RANGE, Config, Head, PulseShape
@@ -23,6 +24,8 @@ def during(times, spans):
 
 class Oracle:
     """Under `noise` the frames say nothing, but the heart-rate bins are still right."""
+
+    config = CONFIG
 
     def __init__(self, beats, seconds, *, kinds=None, af=(), noise=(), gaps=(), rate=100, logits=None):
         self.beats, self.af, self.noise, self.gaps, self.logits = np.asarray(beats), af, noise, gaps, logits
@@ -65,3 +68,13 @@ class Oracle:
         for first in range(0, len(starts), block):
             tracker.add(starts[first : first + block], *self.look(starts[first : first + block]))
         return tracker.finish()
+
+
+@pytest.fixture(scope="session")
+def oracle():
+    return Oracle
+
+
+@pytest.fixture(scope="session", name="bump")
+def bump_fixture():
+    return bump
