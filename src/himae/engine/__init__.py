@@ -1,1 +1,1 @@
-"""The native engine: the card's model as one Halide kernel, compiled when the package is built."""
+"""The engine: the card's model as a Halide kernel, compiled when the package is built."""

@@ -1,81 +1,139 @@
-"""Compiling the kernel with Halide and linking it with Zig. Run as a module, this rebuilds it in place."""
+"""Compiling the kernels with Halide and linking them with Zig. Run as a module, this rebuilds them in place."""
 
+import re
 import shutil
 import subprocess
 import sys
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import halide as hl
 
-from himae.engine.kernel import pipeline
-from himae.engine.targets import OURS, InstructionSet
+from himae.engine import layout, targets
+from himae.engine.kernel.builder import Pipeline
+from himae.engine.kernel.conditioning import conditioning_pipeline
+from himae.engine.kernel.network import network_pipeline
+from himae.engine.targets import Kernel, Platform, Precision
+from himae.signal import windows
 
-SYMBOL = "himae_kernel"
-ARMV7 = {  # with NEON, which every Wear OS watch has, and nothing newer
-    "android": ["arm-linux-androideabi", "-mcpu=cortex_a9", "-mfloat-abi=softfp"],
-    "linux": ["arm-linux-gnueabihf", "-mcpu=cortex_a9"],
-}
-BARE = "no_runtime-no_asserts-no_bounds_query"
-PROCESSORS = {"x86-64": "x86_64", "arm-64": "aarch64", "arm-32": "arm"}
-OBJECTS = ("kernel.o", "-fPIC", "-fno-stack-protector", Path(__file__).with_name("entry.c"))
-SYSTEMS = {"linux": ["linux", "-nostdlib"], "osx": ["macos"], "windows": ["windows-gnu", "msvc.c"]}
+C_FOLDER = Path(__file__).with_name("c")
+HALIDE_OPTIONS = "no_runtime-no_asserts-no_bounds_query-user_context"
+RULE_CONSTANTS = (
+    "LARGEST_SAMPLE", "FLAT_SECONDS", "ROUNDING", "CLIPPED_SHARE", "RAIL_BAND", "APPROACH_BAND", "RAIL_TO_APPROACH",
+)  # fmt: skip
 
-
-def this_host() -> str:
-    """The start of a Halide target, such as x86-64-linux."""
-    return "-".join(str(hl.get_host_target()).split("-")[:3])
+Arguments = list[str | Path]
 
 
-def compile_into(folder: Path, host: str, isa: InstructionSet) -> None:
-    """Write kernel.o."""
-    target = hl.Target("-".join(filter(None, (host, isa.features, BARE))))
-    output, arguments = pipeline(isa)
-    if not host.startswith("arm-32"):
-        output.compile_to_object(f"{folder}/kernel.o", arguments, SYMBOL, target)
-        return
-    # Halide tunes 32-bit ARM for the Cortex-A9, and so splits every multiply-add in two. Zig does not.
-    output.compile_to_llvm_assembly(str(code := folder / "kernel.ll"), arguments, SYMBOL, target)
-    code.write_text(code.read_text().replace('"cortex-a9"', '"generic"'))
-    zig_cc(folder, "-target", *ARMV7[host.rpartition("-")[2]], "-fPIC", "-w", "-c", code, "-o", "kernel.o")
+def build_library(
+    platform: Platform, library: Path = targets.LIBRARY, kernels: Sequence[Kernel] = ()
+) -> Path:
+    """Build the library that Python loads on a platform, with all its kernels unless some are named."""
+    with TemporaryDirectory() as scratch:
+        folder = Path(scratch)
+        arguments = _engine_arguments(
+            folder, platform, kernels or platform.kernels, targets.DESKTOP_SCRATCH_BYTES
+        )
+        if "linux" in platform.zig_target:
+            arguments.append("-nostdlib")  # so that it loads under any C library
+        zig_cc(folder, *arguments, C_FOLDER / "desktop.c", "-shared", "-o", "linked.so")
+        library.unlink(missing_ok=True)  # a running program may have the old one mapped
+        shutil.copy(folder / "linked.so", library)
+    return library
+
+
+def watch_arguments(folder: Path, platform: Platform, precision: Precision) -> Arguments:
+    """Compile a watch's kernels into `folder`. Return the arguments of `zig_cc` that link `himae_run`."""
+    kernels = [kernel for kernel in platform.kernels if kernel.arithmetic.precision == precision]
+    if platform.kernels == targets.X86_64:
+        kernels = kernels[-1:]  # for emulators and checks; only this one reads the same weights as ARM
+    arguments = _engine_arguments(folder, platform, kernels, targets.SCRATCH_BYTES[precision])
+    if platform.kernels != targets.X86_64 and "linux" in platform.zig_target:
+        arguments.append(_libc_stub(folder, platform))
+    return [*arguments, C_FOLDER / "watch.c"]
 
 
 def zig_cc(folder: Path, *arguments: str | Path) -> None:
+    """Run Zig's C compiler in a folder."""
     subprocess.run([sys.executable, "-m", "ziglang", "cc", "-O2", "-s", *arguments], cwd=folder, check=True)
 
 
-def link_shared(folder: Path, host: str, *sources: str | Path) -> Path:
-    """Link kernel.o, its entry point and any C sources into a library that Python on `host` can load."""
-    processor, _, system = host.rpartition("-")
-    name, *options = SYSTEMS[system]
-    (folder / "msvc.c").write_text("int _fltused;\n")  # Halide's Windows objects refer to it
-    zig_cc(
-        folder,
-        "-target",
-        f"{PROCESSORS[processor]}-{name}",
-        "-shared",
-        *OBJECTS,
-        *sources,
-        *options,
-        "-o",
-        "kernel.so",
-    )
-    return folder / "kernel.so"
+def _engine_arguments(folder: Path, platform: Platform, kernels: Sequence[Kernel], scratch: int) -> Arguments:
+    """Compile the kernels. Return the arguments that link them with the C code that calls them."""
+    pipelines: dict[str, tuple[Callable[[Kernel], Pipeline], Kernel]] = {}
+    table = []
+    for kernel in kernels:
+        conditioner = platform.conditioner(kernel)
+        condition, network = f"himae_condition_{conditioner.isa.name}", f"himae_network_{kernel.name}"
+        pipelines[condition] = conditioning_pipeline, conditioner
+        pipelines[network] = network_pipeline, kernel
+        table.append(f"EACH({condition}, {network}, HAS_{kernel.isa.name.upper()})")
+    _write_header(folder / "generated.h", {"KERNELS(EACH)": " ".join(table), "SCRATCH_BYTES": scratch})
+
+    with ThreadPoolExecutor() as pool:  # Zig finishes one pipeline while Halide lowers the next
+        objects = []
+        for symbol, (define, kernel) in pipelines.items():
+            code = _lower(define(kernel), folder / f"{symbol}.ll", platform, kernel)
+            objects.append(pool.submit(_assemble, code, platform, kernel))
+    return [
+        *_target(platform, platform.kernels[-1]),
+        "-fno-stack-protector",
+        f"-I{C_FOLDER}",
+        f"-I{folder}",
+        *(compiled.result() for compiled in objects),
+        *(C_FOLDER / name for name in ("window.c", "rules.c", "processor.c")),
+    ]
 
 
-def build(isa: InstructionSet, library: Path) -> None:
-    with TemporaryDirectory() as scratch:
-        compile_into(Path(scratch), this_host(), isa)
-        linked = link_shared(Path(scratch), this_host())
-        library.unlink(missing_ok=True)  # a running program may have the old one mapped
-        shutil.copy(linked, library)
+def _lower(pipeline: Pipeline, code: Path, platform: Platform, kernel: Kernel) -> Path:
+    """Write a pipeline as optimised LLVM code that names no processor, so that Zig's choice holds.
+
+    Halide's own choices are too coarse. Its VNNI implies instructions that Cascade Lake lacks, its 32-bit ARM
+    splits every multiply-add in two, and its 64-bit ARM overwrites x18.
+    """
+    parts = (platform.halide_target, kernel.isa.halide_features, HALIDE_OPTIONS)
+    target = hl.Target("-".join(part for part in parts if part))
+    pipeline.output.compile_to_llvm_assembly(str(code), pipeline.arguments, code.stem, target)
+    code.write_text(re.sub(r'"(target-cpu|target-features|tune-cpu)"="[^"]*"', "", code.read_text()))
+    return code
 
 
-def build_all() -> list[Path]:
-    for isa in OURS:
-        build(isa, isa.library)
-    return [isa.library for isa in OURS]
+def _assemble(code: Path, platform: Platform, kernel: Kernel) -> Path:
+    compiled = code.with_suffix(".o")
+    already_optimised = ("-Xclang", "-disable-llvm-passes")
+    zig_cc(code.parent, *_target(platform, kernel), *already_optimised, "-w", "-c", code, "-o", compiled)
+    return compiled
+
+
+def _target(platform: Platform, kernel: Kernel) -> list[str]:
+    options = ["-target", platform.zig_target, f"-mcpu={kernel.isa.zig_cpu}", "-fPIC"]
+    if platform.zig_target.endswith("androideabi"):
+        options.append("-mfloat-abi=softfp")
+    return options
+
+
+def _libc_stub(folder: Path, platform: Platform) -> Path:
+    """Return a library to link against, which makes the loader take `getauxval` from the real one."""
+    stub = folder / ("libc.so" if "android" in platform.zig_target else "libc.so.6")
+    options = ("-shared", "-nostdlib", f"-Wl,-soname,{stub.name}")
+    zig_cc(folder, *_target(platform, platform.kernels[-1]), *options, C_FOLDER / "libc.c", "-o", stub)
+    return stub
+
+
+def _write_header(path: Path, macros: dict[str, object]) -> None:
+    """Write these macros, and the constants that the C code shares with Python."""
+    macros = macros | {
+        "RESULT_WORDS": layout.RESULTS["features"].stop,
+        **{name: getattr(layout, name) for name in ("LENGTH", "OUTPUTS", "OUTPUT_COUNT", "HAS_PULSE")},
+        **{f"FIELD_{name.upper()}": start for name, start in layout.HEAD_FIELDS.items()},
+        **{name: getattr(windows, name) for name in RULE_CONSTANTS},
+        **{f"STATUS_{status.name}": status.value for status in windows.Status},
+        **{f"HAS_{name.upper()}": bit for name, bit in targets.ISA_BITS.items()},
+    }
+    path.write_text("".join(f"#define {name} {value}\n" for name, value in macros.items()))
 
 
 if __name__ == "__main__":
-    build_all()
+    build_library(targets.this_platform() or sys.exit("No kernel is made for this platform."))

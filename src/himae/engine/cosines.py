@@ -1,62 +1,72 @@
-"""Conditioning's two matrices, factored into tables a tenth of their size.
+"""Conditioning's two matrices, factored into tables a thirtieth of their size.
 
-A window is cut into blocks. A sample lies at its block's middle plus or minus an offset, and
-cos(m + d) = cos m cos d - sin m sin d. So a table over the offsets and one over the middles stand for a
-matrix, and the two samples at each offset share their multiplications.
+A window is cut into blocks. A sample lies at its block's middle m plus or minus an offset d, and
+cos(m + d) = cos m cos d - sin m sin d. So a table over the offsets serves every block, and the two samples at
+an offset share their multiplications. The middles need no table: exp(i m) turns by the same angle from each
+block to the next.
 """
 
-from itertools import accumulate
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from himae.engine.layout import LENGTH, PANEL, aligned, panels
+from himae.engine.layout import LENGTH, ORDERS, PANEL, aligned, consecutive, panels
 from himae.signal.conditioning import Conditioning
 
-ORDERS = 240  # terms of the cosine series
 BLOCKS = 32
 MOST_SAMPLES = 10_240
 
-# Where each table begins. The last has as many rows as a block of raw samples has offsets.
-TREND, RAW_MIDDLES, WAVE_MIDDLES, WAVE_OFFSETS, RAW_OFFSETS = accumulate(
-    (ORDERS * rows for rows in (1, 2 * BLOCKS, 2 * BLOCKS, 2 * PANEL)), initial=0
-)
+PHASORS = consecutive(raw_first=2 * ORDERS, raw_turn=2 * ORDERS, wave_first=2 * ORDERS, wave_turn=2 * ORDERS)
+"""For each order, exp(i m) in the first block and its turn to the next: real parts, then imaginary ones."""
+RAW_OFFSETS = PHASORS["wave_turn"].stop
+"""Where cos d, then sin d, begin. Each has a row for each offset in a block of raw samples."""
 
 
 def covers(conditioning: Conditioning, samples: int) -> bool:
-    """Whether the kernel can condition windows of this many samples."""
-    band = conditioning.band
-    return band is not None and 2 * conditioning.seconds * band[-1] <= ORDERS and samples <= MOST_SAMPLES
+    """Return whether the kernel can condition windows of this many samples."""
+    if conditioning.band is None or not 2 <= samples <= MOST_SAMPLES:
+        return False
+    return 2 * conditioning.seconds * conditioning.band[-1] <= ORDERS
 
 
 def offsets_in_block(samples: Any) -> Any:
-    """For a number, or for the kernel's expression of one."""
+    """Return half a block's length, for a number of samples or for the kernel's expression of one."""
     return (samples + 2 * BLOCKS - 1) // (2 * BLOCKS)
 
 
 def size(samples: int) -> int:
+    """Return how many words the tables for this many samples take."""
     return RAW_OFFSETS + 2 * ORDERS * offsets_in_block(samples)
 
 
 def tables(conditioning: Conditioning, samples: int) -> NDArray[np.float32]:
-    """Order 0 is a constant, which scaling removes, so its column measures the slope instead."""
-    orders, half = np.arange(ORDERS), offsets_in_block(samples)
-    gain = conditioning.gain(ORDERS) * ((orders > 0) & (orders < samples)) * 2 / samples
+    """Return the tables that condition windows of this many samples."""
+    orders = np.arange(ORDERS)
+    gain = conditioning.gain(ORDERS) * 2 / samples
+    gain[(orders == 0) | (orders >= samples)] = 0
+    half = offsets_in_block(samples)
+    delay = (LENGTH / samples - 1) / 2  # aligns the first conditioned sample with the first raw one
+    phasors = {
+        "raw_first": _phasors(half, samples) * gain,
+        "raw_turn": _phasors(2 * half, samples),
+        "wave_first": _phasors(PANEL + delay, LENGTH),
+        "wave_turn": _phasors(2 * PANEL, LENGTH),
+    }
+    words = aligned(size(samples))
+    for name, place in PHASORS.items():
+        words[place] = np.concatenate([phasors[name].real, phasors[name].imag])
+    offsets = _phasors(np.arange(half) + 0.5, samples)
+    words[RAW_OFFSETS:] = np.concatenate([panels(offsets.real), panels(offsets.imag)])
+    return words
 
-    def waves(positions: NDArray, length: int, sign: int = 1) -> NDArray[np.float64]:
-        angles = np.outer(positions, orders * np.pi / length)
-        return np.stack([np.cos(angles), sign * np.sin(angles)])
 
-    offsets, middles = np.arange(half) + 0.5, (2 * np.arange(BLOCKS) + 1) * half
-    raw_offsets, raw_middles = waves(offsets, samples), waves(middles, samples, -1) * gain
-    raw_offsets[1, :, 0], raw_middles[0, :, 0], raw_middles[1, :, 0] = offsets, middles - samples / 2, 1
-    raw_middles[..., 0] /= samples * (samples**2 - 1) / 12
+def synthesis_table() -> NDArray[np.float64]:
+    """Return cos d, then sin d, in a block of the conditioned wave. They hold for every rate."""
+    offsets = _phasors(np.arange(PANEL) + 0.5, LENGTH).T
+    return np.concatenate([panels(offsets.real), panels(offsets.imag)])
 
-    angles = orders[1:] * np.pi / samples / 2  # the series of a ramp with a slope of 1, in closed form
-    trend = np.r_[1, gain[1:] * (orders[1:] % 2) * -np.cos(angles) / (2 * np.sin(angles) ** 2)]
 
-    wave_middles = waves((2 * np.arange(BLOCKS) + 1) * PANEL + (LENGTH / samples - 1) / 2, LENGTH, -1)
-    wave_offsets = waves(np.arange(PANEL) + 0.5, LENGTH).swapaxes(1, 2)
-    parts = [part.ravel() for part in (trend, raw_middles, wave_middles, wave_offsets, panels(raw_offsets))]
-    return np.concatenate(parts, out=aligned(size(samples)))
+def _phasors(positions: Any, length: int) -> NDArray[np.complex128]:
+    """Return exp(i angle) of each order (last axis) at positions in a window of `length` samples."""
+    return np.exp(1j * np.pi / length * np.multiply.outer(positions, np.arange(ORDERS)))

@@ -17,12 +17,28 @@ SAMPLES_PER_PASS = 1 << 18  # keeps the windows in the processor's cache
 
 @dataclass(frozen=True)
 class Conditioning:
+    """How a window of raw samples becomes the encoder's input.
+
+    Parameters
+    ----------
+    seconds : float
+        The window's duration, from 1 to 60.
+    rate : float
+        Of the conditioned window, in Hz.
+    band : tuple of four floats, or None
+        In Hz: the gain rises from 0 to 1 between the first two and falls between the last two. It ends below
+        12.5 Hz, so that a 25 Hz watch and a 1 kHz oximeter give the same window. None neither filters nor
+        detrends, which is what the authors' checkpoints expect.
+
+    Raises
+    ------
+    UsageError
+        If the duration or the band is out of range.
+    """
+
     seconds: float = 10.0
     rate: float = 100.0
     band: tuple[float, ...] | None = (0.2, 0.5, 8.0, 12.0)
-    """Hz: the gain rises from 0 to 1 between the first two and falls between the last two. It ends below
-    12.5 Hz, so that a 25 Hz watch and a 1 kHz oximeter give the same window. None neither filters nor
-    detrends, which is what the authors' checkpoints expect."""
 
     def __post_init__(self) -> None:
         if not 1 <= self.seconds <= 60:
@@ -35,29 +51,44 @@ class Conditioning:
 
     @property
     def length(self) -> int:
+        """The number of samples in a conditioned window."""
         return round(self.seconds * self.rate)
 
     def with_duration(self, seconds: float | None) -> "Conditioning":
+        """Return the same conditioning for windows of another duration, if one is given."""
         return self if seconds is None else replace(self, seconds=seconds)
 
-    def gain(self, orders: int) -> NDArray[np.float64]:
-        """The weights of the first terms of a window's cosine series."""
-        step = 1 / (2 * self.seconds)
-        band = self.band or (0, step, self.rate / 2, self.rate / 2)
-        return np.sin(np.pi / 2 * np.interp(np.arange(orders) * step, band, (0, 1, 1, 0))) ** 2
+    def gain(self, orders: int, seconds: float | None = None) -> NDArray[np.float64]:
+        """Return the weights of the first terms of the cosine series of a window, or of so many `seconds`."""
+        hz_per_order = 1 / (2 * (seconds or self.seconds))
+        band = self.band or (0, hz_per_order, self.rate / 2, self.rate / 2)
+        trapezoid = np.interp(np.arange(orders) * hz_per_order, band, (0, 1, 1, 0))
+        return np.sin(np.pi / 2 * trapezoid) ** 2
 
     def apply(self, raw: NDArray) -> NDArray[np.float32]:
-        """Condition (N, n) windows of any offset, gain and rate to (N, length), each spanning [-1, 1]."""
+        """Condition windows.
+
+        Parameters
+        ----------
+        raw : ndarray of shape (N, n)
+            Windows of this duration, of any offset, gain and rate.
+
+        Returns
+        -------
+        ndarray of shape (N, length)
+            Each row spans [-1, 1]. A row with a missing sample is NaN.
+        """
         windows = np.empty((len(raw), self.length), np.float32)
         step = max(SAMPLES_PER_PASS // raw.shape[1], 1)
         with np.errstate(invalid="ignore", over="ignore"):  # a window that is not finite spoils only itself
             for start in range(0, len(raw), step):
                 analysis, synthesis = matrices(self, raw.shape[1])
+                part, conditioned = raw[start : start + step], windows[start : start + step]
                 # The offset goes first: float32 cannot hold a pulse of 1,000 on counts of 2,000,000.
-                part = raw[start : start + step]
                 centred = np.empty(part.shape, np.float32)
                 np.subtract(part, part[:, :1], out=centred, dtype=np.float64, casting="same_kind")
-                to_unit_range(np.matmul(centred @ analysis, synthesis, out=windows[start : start + step]))
+                np.matmul(centred @ analysis, synthesis, out=conditioned)
+                to_unit_range(conditioned)
         return windows
 
 
@@ -71,7 +102,7 @@ def to_unit_range(windows: NDArray[np.float32]) -> NDArray[np.float32]:
 
 @lru_cache(maxsize=16)
 def matrices(conditioning: Conditioning, n: int) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
-    """The (n, K) and (K, length) matrices of the linear steps."""
+    """Return the (n, K) and (K, length) matrices of the linear steps."""
     gain = conditioning.gain(n)
     orders = np.flatnonzero(gain)
 
