@@ -1,18 +1,17 @@
-"""himae export and bench"""
+"""The commands `himae export` and `himae bench`."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import typer
 from typer import Option
 
 from himae.cli import options as o
 from himae.cli.console import print_table, reporting, say
-from himae.errors import EXTRAS, naming_extras
 
 
 def export(
-    model: Annotated[str, typer.Argument(help="A model folder, screen or base.")],
+    model: Annotated[str, typer.Argument(help="A model folder, screen, base, or a comparison model.")],
     format: Annotated[
         Literal["watch", "onnx", "executorch", "torchscript"], Option(help="The runtime to write for.")
     ],
@@ -20,20 +19,21 @@ def export(
     linux: Annotated[
         bool, Option("--linux", help="With watch, also build for 32-bit and 64-bit ARM Linux.")
     ] = False,
-    gate: Annotated[
-        bool, Option(help="With watch, add the bundled quality head to a model that has none.")
-    ] = True,
+    gate: Annotated[bool, Option(help="Add the bundled quality head to a model that has none.")] = True,
+    precision: o.Precision = None,
+    overwrite: o.Overwrite = False,
 ) -> None:
     """Write a model for a watch or another runtime, and check that it gives the same numbers.
 
     Example: `himae export screen --format watch -o himae-watch`
     """
-    from himae.export import export
+    from himae.export import export, is_comparison
 
-    with naming_extras(format if format in EXTRAS else "export"):
-        largest = export(model, format, output, linux=linux, gate=gate)
+    largest = export(model, format, output, linux=linux, gate=gate, precision=precision, overwrite=overwrite)
     subject = "Built for this machine, the library" if format == "watch" else "It"
     say(f"Wrote {output}. {subject} matches the model to {largest:.1g}.")
+    if is_comparison(model):
+        say("Its weights are random: it is for timing only.")
 
 
 def bench(
@@ -49,33 +49,43 @@ def bench(
     log: Annotated[Path | None, Option(help="Summarise this log from a watch instead.")] = None,
     runs: Annotated[int, Option(min=2, help="Timed passes of each model.")] = 10,
     output: Annotated[Path | None, o.output("Also write a .csv or .parquet file.")] = None,
+    overwrite: o.Overwrite = False,
 ) -> None:
-    """Parameters, weight memory, latency and throughput on this machine, one window at a time.
+    """Measure parameters, weight memory, latency and throughput on this machine, one window at a time.
 
     Example: `himae bench --model himae --model papagei`
     """
     from himae import bench
-    from himae.output import write_table
+    from himae.output import claim, require_suffix, write_table
 
+    if output:
+        claim(output, bench.TIMINGS, overwrite, inputs=[log] if log else [])
+        require_suffix(output, ".csv", ".parquet")
     with reporting() as reporter:
         results = bench.summarise_log(log) if log else bench.bench(models or (), runs, reporter)
     if output:
         write_table(results, output)
+    rows = [_cells(row) for row in results.to_dicts()]
+    print_table(list(rows[0]), [list(row.values()) for row in rows])
 
-    def interval(row: dict, name: str, scale: float) -> str:
-        mean, low, high = (
-            row[name + end] and f"{scale * row[name + end]:.4g}" for end in ("", "_low", "_high")
-        )
-        return f"{mean} [{low}, {high}]" if row["runs"] > 1 else str(mean)
 
-    def cells(row: dict) -> list[str]:
-        about = (
-            [] if log else [row["back_end"], f"{row['parameters'] / 1e6:.1f}M", f"{row['weights_mib']:.1f}"]
-        )
-        return [row["model"], *about, interval(row, "latency_s", 1000), interval(row, "throughput_wps", 1)]
+def _cells(row: dict[str, Any]) -> dict[str, str]:
+    """Format one row of timings, under its headings."""
+    cells = {"Model": row["model"]}
+    if "back_end" in row:
+        cells["Back end"] = f"{row['back_end']} {row['precision']}"
+        cells["Parameters"] = f"{row['parameters'] / 1e6:.1f}M"
+        cells["MiB"] = f"{row['weights_mib']:.1f}"
+    cells["Latency, ms"] = _with_interval(row, "latency_s", 1000)
+    cells["Windows/s"] = _with_interval(row, "throughput_wps", 1)
+    return cells
 
-    headings = ["Model", *([] if log else ["Back end", "Parameters", "MiB"]), "Latency, ms", "Windows/s"]
-    print_table(headings, map(cells, results.to_dicts()))
+
+def _with_interval(row: dict[str, Any], name: str, scale: float) -> str:
+    mean = f"{scale * row[name]:.4g}"
+    if row["runs"] == 1:
+        return mean
+    return f"{mean} [{scale * row[f'{name}_low']:.4g}, {scale * row[f'{name}_high']:.4g}]"
 
 
 COMMANDS = (export, bench)

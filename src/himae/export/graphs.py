@@ -1,121 +1,165 @@
-"""ONNX, TorchScript and ExecuTorch: raw windows at 100 Hz in, each head's score out."""
+"""Models as PyTorch graphs that every exporter understands: raw windows in, named outputs out."""
 
-import logging
-import warnings
-from collections.abc import Callable, Sequence
-from pathlib import Path
+from abc import ABC, abstractmethod
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from himae.errors import UsageError
-from himae.export.check import difference, sample_counts
+from himae.models.config import Head
+from himae.models.gate import Gate
 from himae.models.model import Model
 from himae.nn import PooledEncoder
+from himae.nn.comparison import MODELS
 from himae.nn.conditioning import to_unit_range
-from himae.output import atomic
-from himae.signal.conditioning import matrices
+from himae.nn.heads import PulsePredictor
+from himae.nn.inference import run_in_batches
+from himae.signal.conditioning import Conditioning, matrices
 
-Runner = Callable[[NDArray[np.float32]], Sequence[NDArray]]
 
+class Conditioner(nn.Module):
+    """Turns raw windows (B, samples) into conditioned ones (B, 1, L)."""
 
-class Graph(nn.Module):
-    """`Model.score`, or `Model.embed` for a model with no heads, in operations that every exporter knows."""
-
-    def __init__(self, model: Model) -> None:
+    def __init__(self, conditioning: Conditioning, samples: int) -> None:
         super().__init__()
-        self.heads, conditioning = model.config.heads, model.config.conditioning
-        self.names = [name for head in self.heads for name in head.outputs] or ["embedding"]
-        self.network = (
-            model.module() if self.heads else PooledEncoder(model.new_encoder(), model.config.pooling)
-        )
-        self.analysis, self.synthesis = (
-            nn.Buffer(torch.tensor(one)) for one in matrices(conditioning, conditioning.length)
-        )
-        self.eval().requires_grad_(False)
+        analysis, synthesis = matrices(conditioning, samples)
+        self.analysis = nn.Buffer(torch.tensor(analysis))
+        self.synthesis = nn.Buffer(torch.tensor(synthesis))
+
+    def forward(self, ppg: Tensor) -> Tensor:
+        """Condition the windows."""
+        centred = ppg - ppg[:, :1]
+        return to_unit_range(centred @ self.analysis @ self.synthesis)[:, None]
+
+
+class Graph(nn.Module, ABC):
+    """A network behind its conditioning. By default, its one output is the embedding."""
+
+    def __init__(self, network: nn.Module, conditioning: Conditioning) -> None:
+        super().__init__()
+        self.conditioning = conditioning
+        self.conditioner = Conditioner(conditioning, conditioning.length)
+        self.network = network.eval().requires_grad_(False)
+        self.names = ["embedding"]
+        self.eval()
 
     def forward(self, ppg: Tensor) -> dict[str, Tensor]:
-        outputs = self.network(to_unit_range((ppg - ppg[:, :1]) @ self.analysis @ self.synthesis)[:, None])
-        if not self.heads:
-            return {"embedding": outputs}
-        scores: list[Tensor] = []
-        for head, own in zip(
-            self.heads, outputs.split([len(head.outputs) for head in self.heads], 1), strict=True
-        ):
-            scores += (
-                own
-                if head.kind == "regression"
-                else own.sigmoid()
-                if head.kind == "binary"
-                else own.softmax(1)
-            ).unbind(1)
-        return dict(zip(self.names, scores, strict=True))
+        """Give the outputs by name, for raw windows (B, L) at the model's rate."""
+        return dict(zip(self.names, self.outputs(ppg), strict=True))
+
+    def outputs(self, ppg: Tensor) -> list[Tensor]:
+        """Give the outputs in order."""
+        return [self.network(self.conditioner(ppg))]
+
+    @abstractmethod
+    def expected(self, ppg: NDArray[np.float32]) -> list[NDArray]:
+        """Compute the same outputs without this graph, to check an export against."""
 
 
-def export_graph(model: Model, format: str, path: Path) -> float:
-    if path.is_dir():
-        raise UsageError(f"{path} is a folder, and this format is one file.")
-    x = -sample_counts(model.config.conditioning.seconds, model.config.conditioning.rate).astype(np.float32)
-    expected = list(model.score(x).values()) if model.config.heads else [model.embed(x)]
-    with atomic(path) as scratch:
-        return difference(
-            np.array(write(Graph(model), format, torch.from_numpy(x[:2]), scratch)(x)), np.array(expected)
-        )
+class ComparisonGraph(Graph):
+    """A comparison model with seeded random weights."""
+
+    def __init__(self, name: str) -> None:
+        with torch.random.fork_rng(devices=[]):
+            torch.manual_seed(0)
+            super().__init__(MODELS[name](), Conditioning())
+
+    def expected(self, ppg: NDArray[np.float32]) -> list[NDArray]:
+        """Run the network on windows that NumPy has conditioned."""
+        return run_in_batches(self.network, self.conditioning.apply(ppg), "cpu")
 
 
-def write(graph: Graph, format: str, example: Tensor, path: Path) -> Runner:
-    """Write the file, and load it again in its own runtime."""
-    logging.disable(logging.WARNING)  # the exporters' remarks are about PyTorch's insides
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            return {"onnx": _onnx, "torchscript": _torchscript, "executorch": _executorch}[format](
-                graph, example, path
-            )
-    finally:
-        logging.disable(logging.NOTSET)
+class EmbeddingGraph(Graph):
+    """`Model.embed`."""
+
+    def __init__(self, model: Model) -> None:
+        super().__init__(PooledEncoder(model.new_encoder(), model.config.pooling), model.config.conditioning)
+        self.model = model
+
+    def expected(self, ppg: NDArray[np.float32]) -> list[NDArray]:
+        """Call the model."""
+        return [self.model.embed(ppg)]
 
 
-def _onnx(graph: Graph, example: Tensor, path: Path) -> Runner:
-    import onnxruntime
+class ScoreGraph(Graph):
+    """`Model.score`, then a borrowed `quality`, the gate's verdict `usable`, and the pulse head's outputs."""
 
-    program = torch.onnx.export(
-        graph, (example,), input_names=["ppg"], output_names=graph.names,
-        dynamic_shapes=({0: torch.export.Dim("windows")},), dynamo=True, verbose=False,
-    )  # fmt: skip
-    assert program is not None
-    for node in program.model.graph.all_nodes():
-        node.metadata_props.clear()  # stack traces, with the paths of this machine
-    program.save(path, external_data=False)
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = torch.get_num_threads()
-    session = onnxruntime.InferenceSession(path.read_bytes(), options, providers=["CPUExecutionProvider"])
-    return lambda x: session.run(None, {"ppg": x})
+    def __init__(self, model: Model, gate: bool) -> None:
+        config = model.config
+        super().__init__(model.module(), config.conditioning)
+        self.model = model
+        self.gate = Gate(model) if gate or config.gate else None
+        self.borrowed = BorrowedQuality(self.gate) if self.gate and not config.gate else None
+        added = []
+        if self.borrowed:
+            added.append("quality")
+        if self.gate:
+            added.append("usable")
+        if config.pulse:
+            added += ["heart_rate_logits", "frames"]
+        # A user's head keeps its name if it is one of these.
+        self.names = config.outputs + [f"himae_{name}" if name in config.outputs else name for name in added]
+
+    def outputs(self, ppg: Tensor) -> list[Tensor]:
+        """Give the outputs in order."""
+        config, wave = self.model.config, self.conditioner(ppg)
+        if isinstance(self.network, PulsePredictor):
+            logits, pulse = self.network.with_pulse(wave)
+            pulse_outputs = [pulse.heart_rate_logits, pulse.frames[:, : config.frames]]
+        else:
+            logits, pulse_outputs = self.network(wave), []
+        scores = _activate(config.heads, logits)
+        if self.borrowed:
+            scores.append(self.borrowed(ppg))
+        return self._with_verdict(scores) + pulse_outputs
+
+    def expected(self, ppg: NDArray[np.float32]) -> list[NDArray]:
+        """Call the model and its gate."""
+        outputs = self.model.outputs(ppg)
+        scores = list(outputs.scores.T)
+        if self.gate and self.borrowed:
+            scores.append(self.gate.quality(ppg))
+        pulse_outputs = [one for one in (outputs.heart_rate_logits, outputs.frames) if one is not None]
+        return self._with_verdict(scores) + pulse_outputs
+
+    def _with_verdict(self, scores: list) -> list:
+        if self.gate is None:
+            return scores
+        quality = scores[-1 if self.borrowed else self.model.config.outputs.index(self.gate.head.name)]
+        return [*scores, quality >= (self.gate.head.threshold or 0.0)]
 
 
-def _torchscript(graph: Graph, example: Tensor, path: Path) -> Runner:
-    torch.jit.trace(graph, example, strict=False).save(path)
-    loaded = torch.jit.load(path)
-    return lambda x: [scores.numpy() for scores in loaded(torch.from_numpy(x)).values()]
+class BorrowedQuality(nn.Module):
+    """`Gate.quality`, for a model that has no quality head of its own."""
+
+    def __init__(self, gate: Gate) -> None:
+        super().__init__()
+        starts, self.length = gate.parts(gate.conditioning.length)
+        self.starts = starts.tolist()
+        self.conditioner = Conditioner(gate.part, self.length)
+        self.network = gate.quality_model.module().requires_grad_(False)
+        self.output = gate.quality_model.config.outputs.index(gate.head.name)
+
+    def forward(self, ppg: Tensor) -> Tensor:
+        """Score the worst part of each window."""
+        parts = torch.stack([ppg[:, start : start + self.length] for start in self.starts], dim=1)
+        logits = self.network(self.conditioner(parts.flatten(0, 1)))[:, self.output]
+        return logits.reshape(-1, len(self.starts)).amin(dim=1).sigmoid()
 
 
-def _executorch(graph: Graph, example: Tensor, path: Path) -> Runner:
-    from executorch.backends.xnnpack.partition.xnnpack_partitioner import XnnpackPartitioner
-    from executorch.exir import to_edge_transform_and_lower
-    from executorch.runtime import Runtime
+def graph_of(model: Model, gate: bool) -> Graph:
+    """Build the graph of a model's scores or, if it has no heads, of its embedding."""
+    return ScoreGraph(model, gate).eval() if model.config.heads else EmbeddingGraph(model)
 
-    lowered = to_edge_transform_and_lower(
-        torch.export.export(graph, (example[:1],)), partitioner=[XnnpackPartitioner()]
-    )
-    path.write_bytes(lowered.to_executorch().buffer)
-    program = Runtime.get().load_program(path.read_bytes())
 
-    def run(x: NDArray[np.float32]) -> list[NDArray]:
-        method = program.load_method("forward")
-        rows = [
-            [one.numpy().copy() for one in method.execute([torch.from_numpy(window[None])])] for window in x
-        ]
-        return [np.concatenate(scores) for scores in zip(*rows, strict=True)]
-
-    return run
+def _activate(heads: tuple[Head, ...], logits: Tensor) -> list[Tensor]:
+    """Turn a linear layer's (B, outputs) into a score for each output."""
+    scores: list[Tensor] = []
+    for head, values in zip(heads, logits.split([len(head.outputs) for head in heads], dim=1), strict=True):
+        if head.kind == "binary":
+            values = values.sigmoid()
+        elif head.kind == "multiclass":
+            values = values.softmax(dim=1)
+        scores += values.unbind(dim=1)
+    return scores

@@ -9,15 +9,17 @@ import safetensors.numpy
 from numpy.typing import NDArray
 
 from himae.errors import InputError
+from himae.models import card, hub
 from himae.models.config import Config
-from himae.output import FolderKind, Kind, atomic, beside, claim, json_with
+from himae.output import FolderKind, Kind, atomic, beside, claim, json_with, text_with, write_text
 
 BUNDLED = Path(__file__).parent / "weights"
 BASE, SCREEN = BUNDLED / "base", BUNDLED / "screen"
-CONFIG, WEIGHTS = "config.json", "model.safetensors"
+CONFIG, WEIGHTS, CARD = "config.json", "model.safetensors", "README.md"
 CHECKPOINT_SUFFIXES = (".ckpt", ".pt", ".pth")
 
 _MODEL = Kind("a trained model", json_with("format_version", "architecture"), precious=True)
+_CARD = Kind("a model card", text_with(card.MARKER))
 MODEL_FOLDER: FolderKind = {
     CONFIG: _MODEL,
     WEIGHTS: Kind("a trained model's weights", beside(CONFIG, _MODEL), precious=True),
@@ -26,9 +28,11 @@ MODEL_FOLDER: FolderKind = {
 
 
 def read_model(source: str | PathLike[str]) -> tuple[Config, dict[str, NDArray]]:
-    """Read a model folder, else a bundled model by its name, or a checkpoint of the paper's authors."""
+    """Read a model folder, else a bundled model, one on the Hub, or a checkpoint of the paper's authors."""
     path = Path(source)
-    if source in ("base", "screen") and not (path / CONFIG).exists():
+    if isinstance(source, str) and source.startswith(hub.PREFIX):
+        path = hub.download(source, (CONFIG, WEIGHTS))
+    elif source in ("base", "screen") and not (path / CONFIG).exists():
         path = BUNDLED / source
     if path.is_file() and path.suffix in CHECKPOINT_SUFFIXES:
         from himae.nn.checkpoint import read_checkpoint
@@ -71,8 +75,10 @@ def checked_tensors(config: Config, arrays: Mapping[str, NDArray]) -> dict[str, 
 
 
 def write_model(config: Config, arrays: dict[str, NDArray], folder: Path, overwrite: bool) -> None:
-    """Write a model folder."""
+    """Write a model folder, with a card unless the user has a README.md of their own there."""
     claim(folder, MODEL_FOLDER, overwrite)
     with atomic(folder / CONFIG) as config_file, atomic(folder / WEIGHTS) as weights_file:
         config_file.write_text(config.to_json(), encoding="utf-8")
         weights_file.write_bytes(safetensors.numpy.save(arrays))
+    if not (folder / CARD).exists() or _CARD.matches(folder / CARD):
+        write_text(card.model_card(config), folder / CARD)

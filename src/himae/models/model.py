@@ -4,22 +4,23 @@ from collections.abc import Callable, Mapping
 from functools import lru_cache
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 import safetensors.numpy
 from numpy.typing import ArrayLike, NDArray
 
 from himae.errors import InputError, UsageError
-from himae.models.backends import Engine, PyTorch, choose_backend, engine_runs
+from himae.models.backends import Engine, PyTorch, choose_backend, engine_runs, run_module
 from himae.models.config import Config, Pooling
 from himae.models.folder import BASE, BUNDLED, CONFIG, SCREEN, checked_tensors, decode_weights  # noqa: F401
 from himae.models.folder import read_model, write_model
 from himae.models.heads import activate  # noqa: F401
+from himae.models.inputs import as_mask, as_windows
 from himae.models.outputs import WindowOutputs
 
 if TYPE_CHECKING:
-    from himae.nn import Encoder, HiMAE, Predictor
+    from himae.nn import Backbone, Encoder, HiMAE, Predictor
 
 Precision = Literal["int8", "fp32"]
 DEVICES = ("cpu", "cuda", "auto")
@@ -122,7 +123,9 @@ class Model:
         InputError
             If `x` does not hold windows of the model's length.
         """
-        return self.embed_raw(self._as_windows(x), self.config.pooling.override(stage, pooling))
+        return self.embed_raw(
+            as_windows(x, self.config.conditioning), self.config.pooling.override(stage, pooling)
+        )
 
     def score(self, x: ArrayLike) -> dict[str, NDArray[np.float32]]:
         """Score windows with each head. None is rejected here, however noisy; `himae.screen` does that.
@@ -145,7 +148,7 @@ class Model:
         UsageError
             If the model has no heads.
         """
-        return self.named(self.score_raw(self._as_windows(x)))
+        return self.named(self.score_raw(as_windows(x, self.config.conditioning)))
 
     def outputs(self, raw: NDArray) -> WindowOutputs:
         """Compute the scores and, with a pulse head, what beats and heart rate are found from.
@@ -169,6 +172,77 @@ class Model:
             return WindowOutputs(self.score_raw(raw))
         return self._backend().outputs(raw, raw=True)
 
+    def reconstruct(self, x: ArrayLike, mask: ArrayLike) -> NDArray[np.float64]:
+        """Fill masked samples with the autoencoder's prediction, and keep the others. It needs PyTorch.
+
+        Parameters
+        ----------
+        x : array of shape (N, 1000)
+            Windows as `embed` takes them. Missing samples are filled too.
+        mask : array of bool, of the shape of `x` or of one window
+            True where a sample is hidden. Hidden values have no effect.
+
+        Returns
+        -------
+        ndarray of the shape of `x`
+            In the units of `x`. A window with under two visible samples has NaN in place of the others.
+
+        Raises
+        ------
+        InputError
+            If `x` or `mask` has another shape.
+        UsageError
+            If the model has heads, and so no decoder.
+        """
+        from himae.models.reconstruction import fill_masked
+
+        if self.config.heads:
+            raise UsageError("A model with heads has no decoder: use `base`, or one from himae pretrain.")
+        raw = as_windows(x, self.config.conditioning)
+        hidden = as_mask(mask, raw.shape) | ~np.isfinite(raw)
+        module = self.module()
+
+        def network(windows: NDArray[np.float32]) -> NDArray[np.float32]:
+            return run_module(module, windows, self.device)[:, 0]
+
+        return fill_masked(network, raw, hidden, self.config.conditioning.rate).reshape(np.shape(x))
+
+    def backbone(
+        self,
+        *,
+        rate: float | None = None,
+        channels: int = 1,
+        stage: int | str | None = None,
+        pooling: str | None = None,
+    ) -> "Backbone":
+        """Build a new, trainable PyTorch module from raw signal of any length to what `embed` gives.
+
+        Parameters
+        ----------
+        rate : float, optional
+            Of the input, in Hz. By default, the model's own (100).
+        channels : int
+            Of the input. The first is PPG. The others start with weights of 0, and gain effect by training.
+        stage, pooling
+            As for `embed`.
+
+        Returns
+        -------
+        himae.nn.Backbone
+            In evaluation mode, on the CPU.
+
+        Raises
+        ------
+        UsageError
+            If an argument has a value that cannot work.
+        """
+        from himae.nn.backbone import Backbone, widened
+
+        conditioning = self.config.conditioning
+        encoder = widened(self.new_encoder(), channels)
+        chosen = self.config.pooling.override(stage, pooling)
+        return Backbone(encoder, conditioning, chosen, conditioning.rate if rate is None else rate).eval()
+
     def module(self) -> "HiMAE | Predictor":
         """Build a new PyTorch module with these weights, for conditioned windows (B, 1, L).
 
@@ -182,7 +256,7 @@ class Model:
         return build(self.config, self.arrays)
 
     def save(self, folder: str | PathLike[str], overwrite: bool = False) -> None:
-        """Write a model folder.
+        """Write a model folder, with a model card, README.md, unless you keep one of your own there.
 
         Parameters
         ----------
@@ -252,22 +326,6 @@ class Model:
             self._backends[length] = choose_backend(self.config, self.arrays, self.device, length)
         return self._backends[length]
 
-    def _as_windows(self, x: Any) -> NDArray:
-        """Check a user's windows, and give them as an (N, length) array with NaN for what is masked."""
-        conditioning = self.config.conditioning
-        if type(x) is np.ndarray and x.dtype.kind == "f" and x.shape[1:] == (conditioning.length,):
-            return x
-        try:
-            raw = np.atleast_2d(np.ma.asarray(x, np.float64).filled(np.nan))
-        except (TypeError, ValueError) as error:
-            raise InputError(f"Windows must be an array of numbers ({error}).") from error
-        if raw.shape[1:] not in ((conditioning.length,), (1, conditioning.length)):
-            raise InputError(
-                f"Expected windows of shape (N, {conditioning.length}) at {conditioning.rate:g} Hz, "
-                f"not {raw.shape}. For a recording at any rate, use himae.screen or himae.embed."
-            )
-        return np.asarray(raw).reshape(len(raw), conditioning.length)
-
 
 def load(
     model: Model | str | PathLike[str], device: str | None = None, precision: Precision | None = None
@@ -277,7 +335,8 @@ def load(
     Parameters
     ----------
     model : str, path or Model
-        A model folder; else `base` or `screen`, which are bundled; or a checkpoint of the paper's authors.
+        A model folder; else `base` or `screen`, which are bundled; `hf://owner/name` on the Hugging Face
+        Hub, optionally with `@revision`; or a checkpoint of the paper's authors.
         A `Model` keeps its own device and precision unless others are given.
     device : {"cpu", "cuda", "auto"}, optional
         By default, the CPU. The others need PyTorch.

@@ -1,6 +1,7 @@
-"""PyTorch modules: the autoencoder, its masks, pooling and heads, and the comparison models."""
+"""PyTorch modules: the backbone, the autoencoder, pooling and heads, and the comparison models."""
 
 from himae.nn.autoencoder import Encoder, HiMAE
+from himae.nn.backbone import Backbone
 from himae.nn.heads import PooledEncoder, Predictor
 
-__all__ = ["Encoder", "HiMAE", "PooledEncoder", "Predictor"]
+__all__ = ["Backbone", "Encoder", "HiMAE", "PooledEncoder", "Predictor"]

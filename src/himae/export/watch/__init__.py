@@ -42,7 +42,9 @@ GOLDEN = np.dtype([("rate", "<i4"), ("counts", "<i4", 1000), ("status", "<i4"), 
 RESULT = np.dtype([("status", "i4"), ("scores", "f4", OUTPUTS), ("flags", "i4", OUTPUTS)])
 
 
-def export_watch(model: Model, folder: Path, linux: bool = False, gate: bool = True) -> float:
+def export_watch(
+    model: Model, folder: Path, linux: bool = False, gate: bool = True, overwrite: bool = False
+) -> float:
     model.require_heads()
     judge = quality_model_for(model) if gate else None
     weights, golden = blob.make_blob(model, judge), golden_vectors(model, gate=gate)

@@ -24,7 +24,8 @@ class EfficientNet(nn.Sequential):
         blocks, inputs = [], STEM_WIDTH
         for outputs, count, expansion, kernel, stride in STAGES:
             for index in range(count):
-                blocks.append(_InvertedResidual(inputs, outputs, expansion, kernel, 1 if index else stride))
+                block_stride = stride if index == 0 else 1
+                blocks.append(_InvertedResidual(inputs, outputs, expansion, kernel, block_stride))
                 inputs = outputs
         super().__init__(
             conv_norm(1, STEM_WIDTH, kernel=25, stride=5),
@@ -53,5 +54,6 @@ class _InvertedResidual(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         wide = self.filter(self.expand(x))
-        branch = self.project(wide * self.gate(wide.mean(-1)).unsqueeze(-1))
+        gains = self.gate(wide.mean(-1)).unsqueeze(-1)
+        branch = self.project(wide * gains)
         return x + branch if self.is_residual else branch

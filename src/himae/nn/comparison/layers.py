@@ -6,7 +6,7 @@ from torch import nn
 def conv_norm(
     inputs: int, outputs: int, kernel: int, stride: int = 1, *, groups: int = 1, gain: float = 1.0
 ) -> nn.Sequential:
-    """A centred convolution and batch normalisation, whose scale starts at `gain`.
+    """Build a centred convolution and batch normalisation, whose scale starts at `gain`.
 
     A residual branch that ends in a gain of 0 starts as the identity, which speeds up early training.
     """

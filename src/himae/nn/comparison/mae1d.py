@@ -12,7 +12,19 @@ HEAD_WIDTH = 64
 
 
 class MAE1D(nn.Module):
-    """`forward` embeds whole windows; `draw_mask` and `reconstruct` pretrain the encoder."""
+    """`forward` embeds whole windows; `draw_mask` and `reconstruct` pretrain the encoder.
+
+    Parameters
+    ----------
+    width, depth : int
+        The encoder's values for each token, a multiple of 64, and its layers.
+    decoder_width, decoder_depth : int
+        The same for the decoder.
+    patch : int
+        The samples in a token.
+    mask_ratio : float
+        The share of tokens that pretraining hides.
+    """
 
     def __init__(
         self,
@@ -35,6 +47,7 @@ class MAE1D(nn.Module):
         self.to_samples = nn.Linear(decoder_width, patch)
 
     def forward(self, x: Tensor) -> Tensor:
+        """Turn conditioned windows (B, 1, L) into embeddings (B, width)."""
         return self.encoder(self._tokens(x)).mean(1)
 
     def draw_mask(self, x: Tensor, generator: torch.Generator | None = None) -> Tensor:
@@ -47,19 +60,20 @@ class MAE1D(nn.Module):
         return hidden.repeat_interleave(self.patch, -1)[..., :length].to(x.device)
 
     def reconstruct(self, x: Tensor, mask: Tensor) -> Tensor:
-        """Predict every sample from the patches that `mask` leaves wholly visible."""
+        """Predict the hidden samples from the patches that `mask` leaves wholly visible; keep the others."""
         visible = ~self._patches(mask).any(-1)
         if visible.sum(1).diff().any():
             raise InputError("MAE1D needs as many visible patches in every window: use its draw_mask.")
-        tokens = self._tokens(x)
-        encoded = self.to_decoder(self.encoder(tokens[visible].unflatten(0, (len(x), -1))))
+        visible_tokens = self._tokens(x)[visible].unflatten(0, (len(x), -1))
+        encoded = self.to_decoder(self.encoder(visible_tokens))
         blanks = self.mask_token.to(encoded.dtype).expand(*visible.shape, -1)
         filled = _with_positions(blanks.masked_scatter(visible.unsqueeze(-1), encoded))
         decoded = self.decoder(filled + self.neighbours(filled.mT).mT)
-        return self.to_samples(decoded).reshape(len(x), 1, -1)[..., : x.shape[-1]]
+        prediction = self.to_samples(decoded).reshape(len(x), 1, -1)[..., : x.shape[-1]]
+        return torch.where(mask, prediction, x)
 
     def _patches(self, x: Tensor) -> Tensor:
-        """(B, 1, L) -> (B, patches, patch), the last one filled with zeros."""
+        """Cut (B, 1, L) into (B, patches, patch), the last one filled with zeros."""
         return functional.pad(x, (0, -x.shape[-1] % self.patch)).reshape(x.shape[0], -1, self.patch)
 
     def _tokens(self, x: Tensor) -> Tensor:

@@ -1,5 +1,6 @@
 """PaPaGei-S (Pillai et al. 2025). Attribute names are the tensor names of its published weights."""
 
+from itertools import pairwise
 from pathlib import Path
 
 import torch
@@ -19,7 +20,10 @@ EXPERTS = 3
 class PaPaGei(nn.Module):
     """Resamples to 125 Hz, z-scores, and returns the projected embedding that its authors probe.
 
-    Its authors pretrained with a dropout of 0.5, under which a short training run learns little.
+    Parameters
+    ----------
+    dropout : float
+        Its authors pretrained with 0.5, under which a short training run learns little.
     """
 
     def __init__(self, dropout: float = 0.0) -> None:
@@ -27,12 +31,10 @@ class PaPaGei(nn.Module):
         widths = [FIRST_WIDTH * 2 ** (index // 4) for index in range(BLOCKS)]
         self.first_block_conv = _SameConv(1, FIRST_WIDTH)
         self.first_block_bn = nn.BatchNorm1d(FIRST_WIDTH)
-        self.basicblock_list = nn.Sequential(
-            *(
-                _Block(widths[max(index - 1, 0)], width, 1 + index % 2, dropout, is_first=index == 0)
-                for index, width in enumerate(widths)
-            )
-        )
+        self.basicblock_list = nn.Sequential()
+        for index, (inputs, outputs) in enumerate(pairwise([FIRST_WIDTH, *widths])):
+            stride = 2 if index % 2 else 1
+            self.basicblock_list.append(_Block(inputs, outputs, stride, dropout, is_first=index == 0))
         self.final_bn = nn.BatchNorm1d(widths[-1])
         self.dense = nn.Linear(widths[-1], EMBEDDING_WIDTH)
         self.expert_layers_1, self.gating_network_1 = _pretraining_head(widths[-1], nn.ReLU())
@@ -41,14 +43,32 @@ class PaPaGei(nn.Module):
         )
 
     def forward(self, x: Tensor) -> Tensor:
+        """Turn conditioned windows (B, 1, L) into embeddings (B, 512)."""
         x = functional.interpolate(x, scale_factor=UPSAMPLING, mode="linear")
         x = functional.instance_norm(x, eps=1e-10)
         x = self.first_block_bn(self.first_block_conv(x)).relu()
-        return self.dense(self.final_bn(self.basicblock_list(x)).relu().mean(-1))
+        x = self.final_bn(self.basicblock_list(x)).relu()
+        return self.dense(x.mean(-1))
 
 
 def load_papagei(path: str | Path) -> PaPaGei:
-    """Load the authors' papagei_s.pt. Every tensor must be there, and nothing else."""
+    """Load the published weights of PaPaGei-S.
+
+    Parameters
+    ----------
+    path : str or Path
+        Its authors' papagei_s.pt.
+
+    Returns
+    -------
+    PaPaGei
+        In evaluation mode.
+
+    Raises
+    ------
+    InputError
+        Unless every tensor is there, and nothing else.
+    """
     model = PaPaGei(dropout=0.5)  # as its batch statistics were gathered
     try:
         state = torch.load(path, map_location="cpu", weights_only=True)
@@ -80,7 +100,9 @@ class _Block(nn.Module):
 
     def __init__(self, inputs: int, outputs: int, stride: int, dropout: float, is_first: bool) -> None:
         super().__init__()
-        self.stride, self.is_first, self.margin = stride, is_first, (outputs - inputs) // 2
+        self.stride = stride
+        self.is_first = is_first
+        self.added_channels = (outputs - inputs) // 2  # on either side of the shortcut
         self.bn1 = nn.BatchNorm1d(inputs).requires_grad_(not is_first)
         self.conv1 = _SameConv(inputs, outputs, stride)
         self.bn2 = nn.BatchNorm1d(outputs)
@@ -88,14 +110,17 @@ class _Block(nn.Module):
         self.activate = nn.Sequential(nn.ReLU(), nn.Dropout(dropout))
 
     def forward(self, x: Tensor) -> Tensor:
-        branch = self.conv1(x if self.is_first else self.activate(self.bn1(x)))
+        branch = x if self.is_first else self.activate(self.bn1(x))
+        branch = self.conv1(branch)
         branch = self.conv2(self.activate(self.bn2(branch)))
-        shortcut = functional.pad(x, (0, self.stride - 1, self.margin, self.margin))
-        return branch + (functional.max_pool1d(shortcut, self.stride) if self.stride > 1 else shortcut)
+        shortcut = functional.pad(x, (0, self.stride - 1, self.added_channels, self.added_channels))
+        if self.stride > 1:
+            shortcut = functional.max_pool1d(shortcut, self.stride)
+        return branch + shortcut
 
 
 def _pretraining_head(width: int, *middle: nn.Module) -> tuple[nn.Module, nn.Module]:
-    """A mixture of experts and its gate: part of the published file and size, but not of the embedding."""
+    """Build a mixture of experts and its gate, which the published file holds and no embedding uses."""
     experts = nn.ModuleList(
         nn.Sequential(nn.Linear(width, width // 2), *middle, nn.Linear(width // 2, 1)) for _ in range(EXPERTS)
     )

@@ -28,6 +28,8 @@ class ResNet(nn.Sequential):
 
 
 class _Block(nn.Module):
+    """The basic residual block."""
+
     def __init__(self, inputs: int, outputs: int, stride: int) -> None:
         super().__init__()
         self.branch = nn.Sequential(

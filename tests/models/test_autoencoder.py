@@ -51,9 +51,10 @@ def test_receptive_fields_by_gradient(changes, expected):
 def test_any_architecture_reconstructs_its_input_shape(changes, length):
     model = HiMAE(**{"widths": (4, 8, 8)} | changes)
     x = torch.randn(2, model.architecture.in_channels, length)
-    rebuilt = model.reconstruct(x, model.draw_mask(x))
-    assert rebuilt.shape == x.shape
-    assert rebuilt.abs().max() <= 1
+    mask = model.draw_mask(x).expand_as(x)
+    rebuilt = model.reconstruct(x, mask)
+    assert torch.equal(rebuilt[~mask], x[~mask])
+    assert rebuilt[mask].abs().max() <= 1
 
 
 def test_a_stage_equals_plain_one_dimensional_layers():

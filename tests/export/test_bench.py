@@ -29,5 +29,20 @@ def test_the_table_has_each_back_end_and_model(cli, tmp_path, monkeypatch):
         cli("bench", "--model", "himae", "--model", "papagei", "--runs", 2, "-o", tmp_path / "t.csv")[0] == 0
     )
     table = pl.read_csv(tmp_path / "t.csv")
-    assert table["back_end"].to_list() == ["native", "pytorch", "torchscript", "pytorch"]
-    assert table["parameters"][0] == 700_672 + 4 * 1489
+    assert table.filter(precision="fp32")["back_end"].to_list() == [
+        "native",
+        "pytorch",
+        "torchscript",
+        "pytorch",
+    ]
+    screen = himae.load("screen")
+    assert table["precision"][0] == screen.precision
+    assert table["parameters"][0] == sum(weight.numel() for weight in screen.module().parameters())
+
+
+def test_a_log_is_never_replaced_by_its_summary(cli, tmp_path):
+    (log := tmp_path / "log.csv").write_text(text := "model,run,latency_s,throughput_wps\na,1,1,10\n")
+    assert cli("bench", "--log", log, "-o", log, "--overwrite")[0] != 0
+    assert log.read_text() == text
+    for _ in range(2):
+        assert cli("bench", "--log", log, "-o", tmp_path / "table.csv")[0] == 0
