@@ -89,7 +89,7 @@ def _history(provenance: object) -> Iterator[str]:
     """Describe each step that led to the model, the last one first."""
     while isinstance(provenance, Mapping):
         if "recipe" in provenance:
-            yield "It derives from a model bundled with himae, whose manual gives that model's data and terms."
+            yield "It derives from a model bundled with himae, whose manual gives its data and terms."
             return
         if "checkpoint" in provenance:
             yield "It derives from a checkpoint in the format of the HiMAE paper's authors."
@@ -111,7 +111,7 @@ def _results(config: Config) -> str:
     if not rows:
         return ""
     table = _table(("Head", "Measure", "Validation", "Test"), rows)
-    return f"## Results\n\n{table}\n\nThe validation participants guided training; the test participants did not."
+    return f"## Results\n\n{table}\n\nValidation participants guided training; test participants did not."
 
 
 def _limits(config: Config) -> str:

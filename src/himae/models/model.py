@@ -13,8 +13,16 @@ from numpy.typing import ArrayLike, NDArray
 from himae.errors import InputError, UsageError
 from himae.models.backends import Engine, PyTorch, choose_backend, engine_runs, run_module
 from himae.models.config import Config, Pooling
-from himae.models.folder import BASE, BUNDLED, CONFIG, SCREEN, checked_tensors, decode_weights  # noqa: F401
-from himae.models.folder import read_model, write_model
+from himae.models.folder import (  # noqa: F401
+    BASE,
+    BUNDLED,
+    CONFIG,
+    SCREEN,
+    checked_tensors,
+    decode_weights,
+    read_model,
+    write_model,
+)
 from himae.models.heads import activate  # noqa: F401
 from himae.models.inputs import as_mask, as_windows
 from himae.models.outputs import WindowOutputs
@@ -367,12 +375,6 @@ def load(
         return Model(*read_model(model), device or "cpu", precision)
     except InputError as error:
         raise InputError(f"Cannot load the model {model}: {error}") from error
-
-
-def quality_model_for(model: Model) -> Model | None:
-    """Replaced by `himae.models.gate`."""
-    judge = model if model.config.gate else load(SCREEN, model.device)
-    return judge if judge.config.conditioning == model.config.conditioning else None
 
 
 def _precision_in_use(config: Config, device: str, asked: Precision | None) -> Precision:

@@ -16,7 +16,8 @@ from himae.engine.targets import ARM, ARM32, OURS, X86
 from himae.errors import HimaeError, UsageError
 from himae.export.check import TOLERANCE, difference, sample_counts
 from himae.export.watch import blob
-from himae.models.model import Model, quality_model_for
+from himae.models.gate import quality_model_for
+from himae.models.model import Model
 from himae.signal.recording import Recording
 from himae.signal.windows import Status, cut
 
