@@ -1,17 +1,75 @@
-"""Compile the native engine into the wheel."""
+"""Compile the native libraries into the wheel.
 
+HIMAE_PLATFORM names another platform to build for, such as macos-arm64. Run as a script, this builds an sdist
+and every platform's wheel into dist/.
+"""
+
+import os
+import runpy
+import subprocess
 import sys
 import sysconfig
+from importlib.util import find_spec
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 
+ROOT = Path(__file__).parent
+PACKAGE = ROOT / "src" / "himae"
+KERNELS, MONITOR = "engine/kernels.so", "monitor/monitor.so"
 
-class CompileEngine(BuildHookInterface):
+sys.path.insert(0, str(PACKAGE.parent))
+
+
+class CompileLibraries(BuildHookInterface):
+    """Builds the monitor with Zig, and the engine's kernels too where Halide is installed."""
+
     def initialize(self, version: str, build_data: dict) -> None:
-        sys.path.insert(0, str(Path(self.root, "src")))
-        from himae.engine.build import build_all
+        """Compile for an editable install in place, and for a wheel outside the source tree."""
+        from himae.engine.targets import PLATFORMS, this_platform
 
-        build_data["artifacts"] += [library.name for library in build_all()]
+        asked = os.environ.get("HIMAE_PLATFORM")
+        platform = PLATFORMS[asked] if asked else this_platform()
+        self.scratch = TemporaryDirectory()
+        folder = PACKAGE if version == "editable" else Path(self.scratch.name)
+        for library in KERNELS, MONITOR:
+            (folder / library).parent.mkdir(exist_ok=True)
+
+        # Importing the package himae.monitor would need the dependencies that it has at run time.
+        build_monitor = runpy.run_path(str(PACKAGE / "monitor" / "build.py"))["build"]
+        built = [build_monitor(platform and platform.zig_target, folder / MONITOR)]
+        if asked or (platform and find_spec("halide")):
+            from himae.engine.build import build_library
+
+            built.append(build_library(platform, folder / KERNELS))
+        else:
+            self.app.display_warning("Halide has no package here: himae will run on NumPy, which is slower.")
+
+        if version != "editable":
+            for library in built:
+                build_data["force_include"][str(library)] = f"himae/{library.relative_to(folder).as_posix()}"
+        local_tag = sysconfig.get_platform().replace("-", "_").replace(".", "_")
+        build_data["tag"] = f"py3-none-{platform and platform.wheel_tag or local_tag}"
         build_data["pure_python"] = False
-        build_data["tag"] = "py3-none-" + sysconfig.get_platform().replace("-", "_").replace(".", "_")
+
+    def finalize(self, version: str, build_data: dict, artifact_path: str) -> None:
+        """Remove the libraries that are now in the wheel."""
+        self.scratch.cleanup()
+
+
+def build_distributions() -> None:
+    """Build an sdist and each platform's wheel, with this environment's Halide and Zig."""
+    from himae.engine.targets import PLATFORMS
+
+    command = [sys.executable, "-m", "hatchling", "build", "--target"]
+    subprocess.run([*command, "sdist"], cwd=ROOT, check=True)
+    for name, platform in PLATFORMS.items():
+        if platform.wheel_tag:
+            subprocess.run(
+                [*command, "wheel"], cwd=ROOT, check=True, env=os.environ | {"HIMAE_PLATFORM": name}
+            )
+
+
+if __name__ == "__main__":
+    build_distributions()
