@@ -158,7 +158,7 @@ def _candidates(name: str) -> Iterator[Candidate]:
     model = load(SCREEN if name == "himae" else name)
     conditioning = model.config.conditioning
     window = _window(conditioning)
-    if engine_runs(model.config.architecture, conditioning.length, "cpu"):
+    if engine_runs(model.config, "cpu"):
         for precision in dict.fromkeys((model.precision, "fp32")):
             native = load(model, precision=precision)
             run = native.outputs if model.config.heads else native.embed

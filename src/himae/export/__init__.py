@@ -3,9 +3,10 @@
 from os import PathLike
 from pathlib import Path
 
+from himae.engine.targets import Precision
 from himae.errors import UsageError, naming_extras
 from himae.models.folder import CONFIG
-from himae.models.model import Model, Precision, load
+from himae.models.model import Model, load
 
 FORMATS = {"watch": "watch", "onnx": "export", "executorch": "executorch", "torchscript": "export"}
 """Each format, with the extra that it needs."""

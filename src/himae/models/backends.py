@@ -5,16 +5,17 @@ imported only then. Windows are `raw` ones at any rate, or conditioned already.
 """
 
 from collections.abc import Mapping
-from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
-from himae.engine import layout, native
-from himae.models.config import Architecture, Config, Pooling
-from himae.models.heads import score_matrix
-from himae.models.outputs import WindowOutputs
+from himae.engine.heads import activate
+from himae.engine.inference import Engine, Outputs, fits
+from himae.engine.targets import Precision
+from himae.errors import UsageError
+from himae.models.config import Config, Pooling
 
 if TYPE_CHECKING:
     from torch import nn
@@ -22,20 +23,44 @@ if TYPE_CHECKING:
 Arrays = Mapping[str, NDArray]
 
 
-def engine_runs(architecture: Architecture, length: int, device: str) -> bool:
-    """Say whether the engine runs this encoder on windows of this many conditioned samples."""
-    return device == "cpu" and native.fits(architecture, length)
+def resolve_device(name: str) -> str:
+    """Return `cpu` or `cuda`. Only `auto` imports PyTorch, to look for a GPU."""
+    if name in ("cpu", "cuda"):
+        return name
+    from himae.nn.devices import pick_device
+
+    return pick_device(name)
 
 
-def choose_backend(config: Config, arrays: Arrays, device: str, length: int) -> "Engine | PyTorch":
+def resolve_precision(config: Config, device: str, asked: Precision | None) -> Precision:
+    """Return the precision that is asked for; by default int8, if the model passed its check and can use it."""
+    if asked not in (None, "int8", "fp32"):
+        raise UsageError(f"`precision=` is int8 or fp32, not {asked!r}.")
+    on_engine = engine_runs(config, device)
+    if asked == "int8" and not on_engine:
+        raise UsageError('int8 needs the card\'s encoder, 10 s windows and the CPU. Use `precision="fp32"`.')
+    if asked:
+        return asked
+    passed = (config.int8_check or {}).get("passed") is True
+    return "int8" if on_engine and passed else "fp32"
+
+
+def engine_runs(config: Config, device: str, length: int | None = None) -> bool:
+    """Say whether the engine runs a model, on its own windows or on ones of this conditioned length."""
+    return device == "cpu" and fits(_for_inference(config), length)
+
+
+def choose_backend(
+    config: Config, arrays: Arrays, device: str, precision: Precision, length: int
+) -> "Engine | PyTorch":
     """Prepare a model for windows that have `length` samples once they are conditioned."""
-    if engine_runs(config.architecture, length, device):
-        return Engine(config, arrays)
-    return PyTorch(config, arrays, device)
+    if engine_runs(config, device, length):
+        return Engine(arrays, _for_inference(config), precision)
+    return PyTorch(arrays, config, device)
 
 
 def run_module(module: "nn.Module", windows: NDArray[np.float32], device: str = "cpu") -> NDArray[np.float32]:
-    """Run any module on conditioned (N, L) windows, with its encoder on the engine if that is HiMAE's.
+    """Run any module on conditioned (N, L) windows, in fp32, with its encoder on the engine if that can be.
 
     It puts the module on `device`, in evaluation mode.
     """
@@ -47,60 +72,20 @@ def run_module(module: "nn.Module", windows: NDArray[np.float32], device: str = 
     device = pick_device(device)
     module.to(device).eval()
     embedder = module.embedder if type(module) is Predictor else module
-    is_himae = type(embedder) is PooledEncoder
-    if not is_himae or not engine_runs(embedder.encoder.architecture, windows.shape[1], device):
+    config = Config(embedder.encoder.architecture) if type(embedder) is PooledEncoder else None
+    if config is None or not engine_runs(config, device, windows.shape[1]):
         return run_in_batches(module, windows, device)[0]
     arrays = to_arrays(module)
-    embeddings = native.NativeEncoder(arrays).embed(windows, embedder.pooling)
-    return embeddings if embedder is module else _linear(arrays, embeddings)
-
-
-class Engine:
-    """A model on the native kernel."""
-
-    name = "native"
-
-    def __init__(self, config: Config, arrays: Arrays) -> None:
-        self.config = config
-        self.arrays = arrays
-
-    def embed(self, windows: NDArray, pooling: Pooling, raw: bool) -> NDArray[np.float32]:
-        """Give (N, D) embeddings."""
-        return self._kernel.embed(windows, pooling, raw)
-
-    def score(self, windows: NDArray, raw: bool) -> NDArray[np.float32]:
-        """Give (N, outputs) scores."""
-        if self.config.pulse:
-            return self._pytorch.score(windows, raw)
-        if len(self.config.outputs) <= layout.OUTPUTS:
-            return self._kernel.score(windows, raw)
-        embeddings = self.embed(windows, self.config.pooling, raw)
-        return score_matrix(self.config.heads, _linear(self.arrays, embeddings))
-
-    def outputs(self, windows: NDArray, raw: bool) -> WindowOutputs:
-        """Give all the outputs of a model with a pulse head."""
-        return self._pytorch.outputs(windows, raw)
-
-    def features(self, windows: NDArray, raw: bool) -> NDArray[np.float32]:
-        """Give what the linear heads of a model with a pulse head read."""
-        return self._pytorch.features(windows, raw)
-
-    @cached_property
-    def _kernel(self) -> native.NativeEncoder:
-        config = Config(conditioning=self.config.conditioning) if self.config.pulse else self.config
-        return native.NativeEncoder(self.arrays, config)
-
-    @cached_property
-    def _pytorch(self) -> "PyTorch":
-        return PyTorch(self.config, self.arrays, "cpu")
+    embeddings = Engine(arrays, config).embed(windows, cast(PooledEncoder, embedder).pooling)
+    if embedder is module:
+        return embeddings
+    return embeddings @ arrays["linear.weight"].T + arrays["linear.bias"]
 
 
 class PyTorch:
-    """A model on PyTorch."""
+    """A model on PyTorch, with the methods of `Engine`."""
 
-    name = "pytorch"
-
-    def __init__(self, config: Config, arrays: Arrays, device: str) -> None:
+    def __init__(self, arrays: Arrays, config: Config, device: str) -> None:
         from himae.nn.devices import pick_device
         from himae.nn.weights import build
 
@@ -119,9 +104,9 @@ class PyTorch:
     def score(self, windows: NDArray, raw: bool) -> NDArray[np.float32]:
         """Give (N, outputs) scores."""
         (logits,) = self._run(self.module, self._wave(windows, raw))
-        return score_matrix(self.config.heads, logits)
+        return activate(self.config.heads, logits)
 
-    def outputs(self, windows: NDArray, raw: bool) -> WindowOutputs:
+    def outputs(self, windows: NDArray, raw: bool) -> Outputs:
         """Give all the outputs of a model with a pulse head."""
 
         def forward(batch: Any) -> tuple[Any, ...]:
@@ -130,7 +115,7 @@ class PyTorch:
 
         wave = self._wave(windows, raw)
         logits, heart_rate_logits, frames = self._run(forward, wave)
-        return WindowOutputs(score_matrix(self.config.heads, logits), heart_rate_logits, frames, wave)
+        return Outputs(activate(self.config.heads, logits), heart_rate_logits, frames, wave)
 
     def features(self, windows: NDArray, raw: bool) -> NDArray[np.float32]:
         """Give what the linear heads of a model with a pulse head read."""
@@ -150,5 +135,6 @@ class PyTorch:
         return results
 
 
-def _linear(arrays: Arrays, embeddings: NDArray[np.float32]) -> NDArray[np.float32]:
-    return embeddings @ arrays["linear.weight"].T + arrays["linear.bias"]
+def _for_inference(config: Config) -> Config:
+    """Leave out the pulse head of an autoencoder, which only pretraining uses."""
+    return config if config.heads else replace(config, pulse=None)

@@ -7,8 +7,9 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
+from himae.engine.targets import Precision
 from himae.models.folder import SCREEN
-from himae.models.model import Model, Precision, load
+from himae.models.model import Model, load
 
 
 def quality_model_for(model: Model) -> Model:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from himae.engine import heads as engine_heads
 from himae.models.config import Head
 
 
@@ -37,18 +38,5 @@ def fold_standardisation(
 
 def activate(heads: Sequence[Head], outputs: NDArray) -> dict[str, NDArray[np.float32]]:
     """Turn a linear layer's (N, outputs) into named scores: logits become probabilities."""
-    scores: dict[str, NDArray[np.float32]] = {}
-    ends = np.cumsum([len(head.outputs) for head in heads])
-    for head, values in zip(heads, np.split(outputs.T.astype(np.float64), ends[:-1]), strict=True):
-        if head.kind == "binary":
-            values = 0.5 + 0.5 * np.tanh(values / 2)
-        elif head.kind == "multiclass":
-            values = np.exp(values - values.max(axis=0))
-            values /= values.sum(axis=0)
-        scores.update(zip(head.outputs, values.astype(np.float32, order="C"), strict=True))
-    return scores
-
-
-def score_matrix(heads: Sequence[Head], outputs: NDArray) -> NDArray[np.float32]:
-    """Give the scores of `activate` as one array, (N, outputs)."""
-    return np.stack(list(activate(heads, outputs).values()), axis=1)
+    names = [name for head in heads for name in head.outputs]
+    return dict(zip(names, np.ascontiguousarray(engine_heads.activate(heads, outputs).T), strict=True))

@@ -4,14 +4,16 @@ from collections.abc import Callable, Mapping
 from functools import lru_cache
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING
 
 import numpy as np
 import safetensors.numpy
 from numpy.typing import ArrayLike, NDArray
 
+from himae.engine.inference import Engine
+from himae.engine.targets import Precision
 from himae.errors import InputError, UsageError
-from himae.models.backends import Engine, PyTorch, choose_backend, engine_runs, run_module
+from himae.models.backends import PyTorch, choose_backend, resolve_device, resolve_precision, run_module
 from himae.models.config import Config, Pooling
 from himae.models.folder import (  # noqa: F401
     BASE,
@@ -29,9 +31,6 @@ from himae.models.outputs import WindowOutputs
 
 if TYPE_CHECKING:
     from himae.nn import Backbone, Encoder, HiMAE, Predictor
-
-Precision = Literal["int8", "fp32"]
-DEVICES = ("cpu", "cuda", "auto")
 
 
 class Model:
@@ -74,13 +73,11 @@ class Model:
         device: str = "cpu",
         precision: Precision | None = None,
     ) -> None:
-        if device not in DEVICES:
-            raise UsageError(f"`device=` is auto, cpu or cuda, not {device!r}.")
         self.config = config
         self.arrays = checked_tensors(config, arrays)
-        self.device = device
+        self.device = resolve_device(device)
         self.asked_precision = precision
-        self.precision = _precision_in_use(config, device, precision)
+        self.precision = resolve_precision(config, self.device, precision)
         self._backends: dict[int, Engine | PyTorch] = {}
 
     def __repr__(self) -> str:
@@ -178,7 +175,7 @@ class Model:
         self.require_heads()
         if not self.config.pulse:
             return WindowOutputs(self.score_raw(raw))
-        return self._backend().outputs(raw, raw=True)
+        return WindowOutputs(*self._backend().outputs(raw, raw=True))
 
     def reconstruct(self, x: ArrayLike, mask: ArrayLike) -> NDArray[np.float64]:
         """Fill masked samples with the autoencoder's prediction, and keep the others. It needs PyTorch.
@@ -331,7 +328,9 @@ class Model:
         """Prepare, once, the back end for conditioned windows of this length; by default, the model's."""
         length = length or self.config.conditioning.length
         if length not in self._backends:
-            self._backends[length] = choose_backend(self.config, self.arrays, self.device, length)
+            self._backends[length] = choose_backend(
+                self.config, self.arrays, self.device, self.precision, length
+            )
         return self._backends[length]
 
 
@@ -375,18 +374,6 @@ def load(
         return Model(*read_model(model), device or "cpu", precision)
     except InputError as error:
         raise InputError(f"Cannot load the model {model}: {error}") from error
-
-
-def _precision_in_use(config: Config, device: str, asked: Precision | None) -> Precision:
-    if asked not in (None, "int8", "fp32"):
-        raise UsageError(f"`precision=` is int8 or fp32, not {asked!r}.")
-    on_engine = engine_runs(config.architecture, config.conditioning.length, device)
-    if asked == "int8" and not on_engine:
-        raise UsageError('int8 needs the card\'s encoder, 10 s windows and the CPU. Use `precision="fp32"`.')
-    if asked:
-        return asked
-    passed = (config.int8_check or {}).get("passed") is True
-    return "int8" if on_engine and passed else "fp32"
 
 
 @lru_cache(maxsize=2)

@@ -40,15 +40,9 @@ def condition_any_length(signal: Tensor, rate: float, conditioning: Conditioning
         ramp = torch.linspace(-1, 1, samples, device=x.device)
         slope = (x * ramp).sum(-1, keepdim=True) / ramp.square().sum()
         x = x - slope * ramp
-    gain = torch.tensor(_gain(conditioning, samples + 1, seconds), dtype=x.dtype, device=x.device)
+    gain = torch.tensor(conditioning.gain(samples + 1, seconds), dtype=x.dtype, device=x.device)
     spectrum = torch.fft.rfft(torch.cat([x, x.flip(-1)], dim=-1)) * gain
     return to_unit_range(torch.fft.irfft(spectrum, 2 * length)[..., :length])
-
-
-def _gain(conditioning: Conditioning, orders: int, seconds: float) -> object:
-    speed = seconds / conditioning.seconds
-    band = conditioning.band and tuple(speed * hz for hz in conditioning.band)
-    return Conditioning(conditioning.seconds, speed * conditioning.rate, band).gain(orders)
 
 
 @lru_cache(maxsize=4)

@@ -7,7 +7,8 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from himae.engine import native
+from himae.engine.inference import Engine, fits
+from himae.models.config import Config
 from himae.nn.devices import pick_device
 from himae.nn.heads import PooledEncoder, Predictor
 from himae.nn.weights import to_arrays
@@ -40,9 +41,9 @@ def run(module: nn.Module, windows: NDArray[np.float32], device: str = "cpu") ->
     if (
         device == "cpu"
         and type(embedder) is PooledEncoder
-        and native.fits(embedder.encoder.architecture, windows.shape[1])
+        and fits(Config(embedder.encoder.architecture), windows.shape[1])
     ):
-        embeddings = native.NativeEncoder(to_arrays(embedder)).embed(windows, embedder.pooling)
+        embeddings = Engine(to_arrays(embedder), Config()).embed(windows, embedder.pooling)
         return (
             module.linear(torch.from_numpy(embeddings)).numpy()
             if isinstance(module, Predictor)
