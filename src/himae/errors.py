@@ -11,6 +11,7 @@ EXTRAS = {
     "export": ("onnx", "onnxruntime", "onnxscript", "torch"),
     "executorch": ("executorch", "torch"),
     "cluster": ("dask", "distributed"),
+    "hub": ("huggingface_hub",),
     "lab": ("bioread", "vitaldb"),
 }
 """The modules that each extra brings."""

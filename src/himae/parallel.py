@@ -45,7 +45,7 @@ def require_live_threads() -> None:
     if maybe_forked and not _polars_answers(os.getpid()):
         raise UsageError(
             "This process was forked after polars had been used, and polars would hang in it. Make the pool "
-            'with multiprocessing.get_context("spawn"), or pass himae all the files at once: it uses every core.'
+            'with multiprocessing.get_context("spawn"), or give himae all the files: it uses every core.'
         )
 
 

@@ -92,5 +92,5 @@ def merged_order(orders: Iterable[Sequence[str]]) -> list[pl.Expr]:
 
 
 def _named_by_manifest(source: Source) -> bool:
-    """A file of windows knows better than a manifest whose each one is, unless it holds only one person."""
+    """Let a manifest name the person in a file of windows, unless that file names several itself."""
     return source.input.person_id is not None and source.rows["person_id"].n_unique() == 1

@@ -228,15 +228,15 @@ def _from_precut(given: Input, precut: Precut, conditioning: Conditioning) -> So
 
 def _precut_rate(precut: Precut, options: ReadOptions) -> float:
     stated = getattr(precut, "rate", None)
-    if stated is None and options.rate is None:
-        if precut.length != USUAL.length:
-            raise InputError(
-                f"its windows have {precut.length} samples, not {USUAL.length}: give their rate with `rate=`"
-            )
-        return USUAL.rate
-    rate = options.recording([0], stated, channel="ppg", source="HDF5").rate
-    check_rate(rate)
-    return rate
+    if stated or options.rate:
+        rate = options.settled_rate(stated)
+        check_rate(rate)
+        return rate
+    if precut.length != USUAL.length:
+        raise InputError(
+            f"its windows have {precut.length} samples, not {USUAL.length}: give their rate with `rate=`"
+        )
+    return USUAL.rate
 
 
 def _too_short(subject: str, seconds: float, rate: float, conditioning: Conditioning) -> str:

@@ -79,10 +79,3 @@ def _shape_ballot(conditioning: Conditioning, raw: NDArray) -> tuple[NDArray, ND
     spikiness = skew - np.clip(skew, -SPIKY_SKEW, SPIKY_SKEW)
     evidence = moment(slope, 3) + 1.5 * spikiness
     return np.tanh(2 * evidence), periodicity(slope) ** 4
-
-
-def decide_polarity(windows: NDArray[np.float32]) -> Polarity:
-    """Vote by shape among conditioned windows."""
-    vote = vote_by_shape(Conditioning(windows.shape[1] / 100))
-    vote.add(windows)
-    return vote.polarity
