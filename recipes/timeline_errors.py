@@ -1,9 +1,8 @@
 """How far a detector's heart rates, beats and intervals lie from a recording's reference."""
 
 import numpy as np
-from timeline_sets import Case
-
 from himae.stats.matching import match_events
+from timeline_sets import Case
 
 TOLERANCE_S = 0.15
 LONGEST_DELAY_S = 1.5  # from the R peak to the pulse, with a monitor's own delay
@@ -49,7 +48,7 @@ def _best_delay(reference: np.ndarray, found: np.ndarray, delays: np.ndarray) ->
 
 
 def beat_counts(reference: np.ndarray, found: np.ndarray) -> np.ndarray:
-    """Return how many beats match, were found and are true, over the time that the aligned reference covers."""
+    """Return how many beats match, were found and are true, while the aligned reference lasts."""
     found = found[(found > reference[0] - TOLERANCE_S) & (found < reference[-1] + TOLERANCE_S)]
     matched, _ = match_events(found, reference, TOLERANCE_S)
     return np.array([len(matched), len(found), len(reference)])

@@ -37,9 +37,9 @@ _ARGUMENTS = {
 
 
 @cache
-def library() -> ctypes.CDLL:
-    """Load the compiled steps."""
-    steps = ctypes.CDLL(str(LIBRARY))
+def library() -> ctypes.PyDLL:
+    """Load the compiled steps. They are brief and keep the GIL, so threads cannot tear a state."""
+    steps = ctypes.PyDLL(str(LIBRARY))
     for name, arguments in _ARGUMENTS.items():
         getattr(steps, name).argtypes = arguments
     return steps

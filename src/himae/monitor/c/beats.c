@@ -212,7 +212,7 @@ int himae_beats_finish(himae_beats *beats, himae_beat *found) {
 int himae_beats_add(himae_beats *beats, double begin_s, double end_s, const float *frames, const float *wave,
                     int noisy, float bpm, himae_beat *found) {
     double begin = (begin_s - beats->origin_s) * FRAME_RATE, length = (end_s - begin_s) * FRAME_RATE;
-    if (!(magnitude(length - HIMAE_FRAMES) <= HIMAE_FRAMES / 5)) return 0; /* the ring would not hold it */
+    if (!(magnitude(length - HIMAE_FRAMES) <= HIMAE_FRAMES / 10)) return 0; /* the ring would not hold it */
 
     int continues = beats->covered && begin >= beats->searched - 0.5 && begin < beats->covered + 0.5;
     int count;
@@ -221,7 +221,9 @@ int himae_beats_add(himae_beats *beats, double begin_s, double end_s, const floa
     } else {
         count = himae_beats_finish(beats, found);
         beats->origin_s = begin_s;
-        beats->last_beat = -SHORTEST;
+        /* The new track may touch the old one, whose last beat must not be given again. */
+        float last_beat = beats->last_beat_s > 0 ? (float)(beats->last_beat_s - begin_s) * FRAME_RATE : -SHORTEST;
+        beats->last_beat = nearest(clamp(last_beat, -SHORTEST, HIMAE_FRAMES));
         beats->last_trusted = 0;
     }
     vote(beats, begin_s, end_s, frames, wave, noisy, bpm);
