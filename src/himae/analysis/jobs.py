@@ -55,7 +55,7 @@ def window_tables(
     """Yield the tables of `screen`, and after the last one write the `report`, if one is named."""
     if report is None:
         return running.each(partial(_windows_of, scorer), inputs, scorer.model)
-    from himae.analysis.reported import reported_tables
+    from himae.analysis.summary.screening import reported_tables
 
     return reported_tables(inputs, scorer, running, Path(report), overwrite)
 

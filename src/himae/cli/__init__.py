@@ -10,14 +10,14 @@ from typing import Annotated
 import typer
 
 import himae
-from himae.cli import demo, deploy, evaluate, pretrain, screen, train
+from himae.cli import demo, deploy, evaluate, pretrain, screen, summary, train
 from himae.cli.console import say
 from himae.cli.options import StrictCommand, with_groups
 from himae.cli.stopping import exiting_on_signals, with_notes
 from himae.errors import HimaeError, UsageError, naming_extras
 
 COMMANDS = {
-    "Recordings": (*demo.COMMANDS, *screen.COMMANDS),
+    "Recordings": (*demo.COMMANDS, *screen.COMMANDS, *summary.COMMANDS),
     "A labelled cohort": (*train.COMMANDS, *evaluate.COMMANDS),
     "A corpus": pretrain.COMMANDS,
     "A watch or another runtime": deploy.COMMANDS,

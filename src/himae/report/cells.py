@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 Row = Mapping[str, Any]
 
 NOTHING = "-"
+HEAD_TITLES = {"pvc": "PVC", "pac": "PAC", "af": "AF", "heart_rate": "Heart rate"}
 
 
 class Cell(NamedTuple):
@@ -69,6 +70,11 @@ def compared(side: str) -> Column:
 def printable(text: str) -> str:
     """Spell out control characters, since they break an SVG file and drive a terminal."""
     return "".join(map(_printable_character, text))
+
+
+def head_title(name: str) -> str:
+    """Write a head's name as a heading."""
+    return HEAD_TITLES.get(name) or printable(name)
 
 
 def duration(seconds: float) -> str:

@@ -7,6 +7,7 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from himae import __version__
+from himae.report.cells import counted, duration, printable
 
 
 def page(template: str, **values: Any) -> str:
@@ -18,7 +19,7 @@ def page(template: str, **values: Any) -> str:
 def _environment() -> Environment:
     loader = PackageLoader("himae.report")
     environment = Environment(loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True)
-    environment.filters["inline"] = _svg_source
+    environment.filters.update(inline=_svg_source, counted=counted, duration=duration, printable=printable)
     return environment
 
 

@@ -1,0 +1,85 @@
+"""Analysing every input once, and gathering what was found by person."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+
+import polars as pl
+
+from himae.analysis.analysis import analyse
+from himae.analysis.jobs import Running
+from himae.analysis.scoring import Scorer
+from himae.analysis.summary.findings import Findings, findings_of
+from himae.analysis.summary.spool import Spool
+from himae.observer import Observer, Outcome
+from himae.readers.sources import Input
+
+MIXED_CLOCKS = (
+    "of this person's recordings, some give local time with no zone and others universal time, "
+    "so they cannot be joined: name the zone with `timezone=`"
+)
+IN_UTC = (
+    "Some files give universal time only, so their days follow UTC and they get no night heart rate. "
+    "Name the local zone with `timezone=`."
+)
+
+
+@dataclass
+class Listener(Observer):
+    """Passes everything on to the user's observer, and keeps the failures for the report."""
+
+    observer: Observer
+    failures: list[Outcome] = field(default_factory=list)
+
+    def progress(self, task: str, done: int, total: int) -> None:
+        """Pass it on."""
+        self.observer.progress(task, done, total)
+
+    def note(self, message: str) -> None:
+        """Pass it on."""
+        self.observer.note(message)
+
+    def finished(self, outcome: Outcome) -> None:
+        """Pass it on, and keep it if it is a failure."""
+        if outcome.error:
+            self.failures.append(outcome)
+        self.observer.finished(outcome)
+
+
+def collect(
+    inputs: Sequence[Input], scorer: Scorer, running: Running, spool: Spool, *, waves: bool, tables: bool
+) -> Iterator[pl.DataFrame]:
+    """Fill the spool. With `tables`, yield each input's table of windows on the way."""
+    counts = Counter(given.person_id or given.name for given in inputs)
+    with_several = frozenset(person_id for person_id, count in counts.items() if count > 1)
+    work = partial(_analysed, scorer, with_several, waves, tables)
+    in_utc = False
+    for table, found in running.each(work, inputs, scorer.model):
+        for findings in found:
+            if _clocks_clash(findings, spool):
+                running.observer.finished(replace(findings.part.outcome, error=MIXED_CLOCKS))
+                continue
+            spool.add(findings)
+            in_utc |= findings.part.start is not None and not findings.part.knows_local_time
+        if table is not None:
+            yield table
+    if in_utc:
+        running.observer.note(IN_UTC)
+
+
+def _analysed(
+    scorer: Scorer, with_several: frozenset[str], waves: bool, tables: bool, given: Input
+) -> tuple[tuple[pl.DataFrame | None, list[Findings]], Outcome]:
+    analysis = analyse(given, scorer, beats=True)
+    shared = (given.person_id or given.name) in with_several
+    found = findings_of(analysis, scorer.model.config, waves, shared)
+    return (analysis.windows if tables else None, found), analysis.outcome
+
+
+def _clocks_clash(findings: Findings, spool: Spool) -> bool:
+    start = findings.part.start
+    earlier = next((part.start for part in spool.parts_of(findings.person_id) if part.start), None)
+    if start is None or earlier is None:
+        return False
+    return (start.tzinfo is None) != (earlier.tzinfo is None)

@@ -1,0 +1,167 @@
+"""The report's files: one page for one person, or a cohort's page that links to a page for each."""
+
+import hashlib
+import json
+import os
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import astuple, fields
+from functools import cache
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+from plotly.offline import get_plotlyjs
+
+from himae.models.config import Config
+from himae.observer import Outcome
+from himae.output import Kind, claim, text_with, write_text
+from himae.readers.options import ReadOptions
+from himae.report import wording
+from himae.report.cells import Row
+from himae.report.pages import page
+from himae.report.person import Part, Person, shown_heads
+from himae.report.review import review, review_labels
+from himae.report.timeline import timeline
+
+DRAWING_BYTES = 13_000_000  # for the scripts and the review's data, which leaves a page under 15 MB
+MOST_EPISODE_ROWS = 500
+SCRIPT_NAME = "report.js"
+SCRIPT_MARK = "// The scripts of himae's report pages, after plotly.js."
+PERSON_SCRIPTS = ("verdicts", "axis", "timeline", "waveform", "review")
+
+
+def _is_report(path: Path) -> bool:
+    markers = ('<meta name="himae" content="report">', "<title>Screening report</title>")  # now, and in 0.2
+    return any(text_with(marker)(path) for marker in markers)
+
+
+REPORT = Kind("a report on recordings", _is_report)
+PAGES = {"*.html": REPORT, SCRIPT_NAME: Kind("a report's script", text_with(SCRIPT_MARK))}
+
+
+class Site:
+    """Claims its files when it is made. Then call `begin`, `add` for each person, and `finish`."""
+
+    def __init__(
+        self, path: Path, config: Config, model_version: str, overwrite: bool, inputs: Sequence[Path]
+    ) -> None:
+        self._path = path
+        self._folder = path.with_name(f"{path.stem}-pages")
+        claim(path, REPORT, overwrite, inputs)
+        self._claimed = claim(self._folder, PAGES, overwrite, inputs)
+        self._config = config
+        self._model_version = model_version
+        self._failures: Sequence[Outcome] = ()
+        self._is_cohort = False
+        self._people: list[dict[str, Any]] = []
+
+    def begin(self, people: int, failures: Sequence[Outcome]) -> None:
+        """Say how many people there are, and which inputs could not be used."""
+        self._failures = failures
+        self._is_cohort = people > 1
+        if self._is_cohort:  # one copy of the library serves all their pages
+            write_text(_person_script(), self._folder / SCRIPT_NAME)
+
+    def add(self, person: Person, figures: Row, days: pl.DataFrame, episodes: pl.DataFrame) -> None:
+        """Write a person's page, from their rows of the summary's tables."""
+        keys = [self._key(person, part) for part in person.parts]
+        html = self._person_page(person, keys, figures, days, episodes)
+        if not self._is_cohort:
+            write_text(html, self._path)
+            return
+        readable = re.sub(r"[^A-Za-z0-9]+", "-", person.person_id)[-40:].strip("-")
+        name = f"{len(self._people) + 1}-{readable}.html"
+        write_text(html, self._folder / name)
+        link = f"{self._folder.name}/{name}"
+        self._people.append({"person_id": person.person_id, "link": link, "figures": figures, "keys": keys})
+
+    def finish(self) -> None:
+        """Write the cohort's page, and delete the pages of an earlier run's other people."""
+        if self._is_cohort:
+            write_text(self._cohort_page(), self._path)
+        self._claimed.remove_stale()
+        if self._claimed.earlier:
+            with suppress(OSError):  # it goes only if it is empty
+                self._folder.rmdir()
+
+    def _person_page(
+        self, person: Person, keys: list[str], figures: Row, days: pl.DataFrame, episodes: pl.DataFrame
+    ) -> str:
+        heads, seconds = shown_heads(self._config), self._config.conditioning.seconds
+        chosen = review(person, heads, seconds, DRAWING_BYTES - len(_person_script()))
+        data = {
+            "parts": [_part_data(person, part, key) for part, key in zip(person.parts, keys, strict=True)],
+            "timeline": timeline(person, heads, seconds),
+            "queues": chosen.queues,
+            "windows": chosen.windows,
+        }
+        listed = episodes.top_k(MOST_EPISODE_ROWS, by="duration_s").sort("axis_s")
+        return self._page(
+            "person.html",
+            data,
+            script=None if self._is_cohort else _person_script(),
+            script_name=SCRIPT_NAME,
+            cohort=f"../{self._path.name}" if self._is_cohort else None,
+            failures=() if self._is_cohort else self._failures,
+            person=person,
+            figures=figures,
+            days=days.to_dicts(),
+            episodes=listed.to_dicts(),
+            episode_count=len(episodes),
+            courses=wording.course_names(person),
+            review=chosen,
+        )
+
+    def _cohort_page(self) -> str:
+        names = [person["person_id"] for person in self._people]
+        shared = os.path.commonprefix(names)  # noqa: RUF071 (these need not be paths)
+        return self._page(
+            "cohort.html",
+            {"people": [person["keys"] for person in self._people]},
+            script=_scripts("verdicts", "cohort"),
+            failures=self._failures,
+            people=self._people,
+            totals=pl.DataFrame([person["figures"] for person in self._people], infer_schema_length=None),
+            folder=shared[: shared.rfind(os.sep) + 1],
+        )
+
+    def _page(self, template: str, data: dict[str, Any], **values: Any) -> str:
+        manifest = {
+            "seconds": self._config.conditioning.seconds,
+            "columns": ["path", "person_id", *(field.name for field in fields(ReadOptions))],
+            "labels": review_labels(self._config),
+        }
+        text = json.dumps(manifest | data, separators=(",", ":"), default=float)
+        data_json = text.replace("<", "\\u003c")  # so that no name can close its element
+        return page(
+            template, data_json=data_json, model_version=self._model_version, wording=wording, **values
+        )
+
+    def _key(self, person: Person, part: Part) -> str:
+        """Name a recording's verdicts in the browser, so that they outlive making the report again."""
+        identity = (self._model_version, person.person_id, part.digest, part.start)
+        return "himae-" + hashlib.sha256(repr(identity).encode()).hexdigest()[:20]
+
+
+def _part_data(person: Person, part: Part, key: str) -> dict[str, Any]:
+    path = part.path.as_posix() if part.path else part.outcome.name
+    return {
+        "key": key,
+        "name": part.outcome.name,
+        "source": [path, person.person_id, *astuple(part.options)],
+        "consecutive": part.consecutive,
+        "ecg": part.ecg_channel,
+    }
+
+
+@cache
+def _person_script() -> str:
+    return "\n".join([SCRIPT_MARK, get_plotlyjs(), ";", _scripts(*PERSON_SCRIPTS)])
+
+
+def _scripts(*names: str) -> str:
+    folder = files("himae.report") / "scripts"
+    return "\n".join((folder / f"{name}.js").read_text(encoding="utf-8") for name in names)
