@@ -33,6 +33,8 @@ WHOLE = 2**32 - 1
 
 def fingerprint_signal(samples: NDArray, rate: float) -> pl.DataFrame:
     """Give the digests of a continuous signal."""
+    if not len(samples):
+        return SCHEMA.to_frame()
     reach = _reach(rate)
     parts = []
     for first in range(0, len(samples), SAMPLES_AT_ONCE):
@@ -58,7 +60,7 @@ def fingerprint_windows(windows: NDArray, rate: float) -> pl.DataFrame:
 
 def fingerprint_stored(take: Callable[[NDArray], NDArray], owners: pl.DataFrame, rate: float) -> pl.DataFrame:
     """Give the digests of stored windows, each beside its row of `owners`. `take` reads them by row number."""
-    parts = []
+    parts = [SCHEMA.to_frame()]
     for first in range(0, len(owners), WINDOWS_AT_ONCE):
         rows = np.arange(first, min(first + WINDOWS_AT_ONCE, len(owners)))
         parts.append(fingerprint_windows(take(rows), rate).with_columns(pl.col("piece") + first))

@@ -1,96 +1,90 @@
-"""From a manifest's rows, for a whole recording or for intervals of it, to a label on each window."""
+"""From labelled intervals of a recording to windows, and to a label on each."""
 
-import re
 from collections.abc import Collection
-from pathlib import Path
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from himae.errors import InputError
-from himae.readers.tables import read_table
 from himae.signal.windows import whole_windows
 
-EVENTS = "_events"  # a column `pvc_events` of event times gives the label `pvc`
-EVENT_TIME_COLUMNS = ("time_s", "time", "seconds", "onset", "start_s")
-MOST_CLASSES = 10
 SLACK_S = 1e-6
+LEAST_COVERED = 0.99  # of a window, by the intervals that give it a label
 
 
-def is_measurement(values: pl.Series) -> bool:
-    """Whether a label is a quantity (fractions, many numbers, or large ones) and not a set of classes."""
-    if not values.dtype.is_numeric():
-        return False
-    distinct = values.drop_nulls().unique()
-    unlike_codes = (distinct % 1 != 0).any() or (distinct > MOST_CLASSES).all()
-    return len(distinct) > MOST_CLASSES or (len(distinct) > 2 and unlike_codes)
+def stretches(intervals: pl.DataFrame) -> tuple[NDArray, NDArray]:
+    """Join the intervals that touch or overlap, and give the begins and ends."""
+    ordered = intervals.sort("start_s")
+    begins = ordered["start_s"].to_numpy()
+    reached = ordered["end_s"].cum_max().to_numpy()
+    after_gap = begins[1:] > reached[:-1] + SLACK_S
+    return np.append(begins[:1], begins[1:][after_gap]), np.append(reached[:-1][after_gap], reached[-1:])
 
 
 def interval_windows(intervals: pl.DataFrame, duration: float, seconds: float, hop: float | None) -> NDArray:
-    """Window starts inside the intervals. Those that touch form one stretch, cut from its beginning."""
-    ordered = intervals.sort("start_s")
-    begins, reach = ordered["start_s"].to_numpy(), ordered["end_s"].cum_max().to_numpy()
-    breaks = np.flatnonzero(begins[1:] > reach[:-1] + SLACK_S)
-    stretches = zip(begins[np.r_[0, breaks + 1]], np.minimum(reach[np.r_[breaks, -1]], duration), strict=True)
-    return np.concatenate([begin + whole_windows(end - begin, seconds, hop) for begin, end in stretches])
+    """Give the starts of windows inside the intervals, each stretch being cut from its beginning."""
+    begins, ends = stretches(intervals)
+    lengths = np.minimum(ends, duration) - begins
+    starts = [
+        begin + whole_windows(length, seconds, hop) for begin, length in zip(begins, lengths, strict=True)
+    ]
+    return np.concatenate(starts)
+
+
+def lie_inside(start_s: NDArray, seconds: float, intervals: pl.DataFrame) -> NDArray[np.bool_]:
+    """Say which windows lie wholly inside the intervals."""
+    begins, ends = stretches(intervals)
+    reached = np.append(-np.inf, ends)[np.searchsorted(begins, start_s + SLACK_S)]
+    return start_s + seconds <= reached + SLACK_S
 
 
 def label_windows(
-    start_s: NDArray, seconds: float, intervals: pl.DataFrame, measurements: Collection[str]
+    start_s: NDArray, seconds: float, intervals: pl.DataFrame, measurements: Collection[str] = ()
 ) -> pl.DataFrame:
-    """A label must cover the whole window. Measurements are averaged over it; classes must agree."""
-    begins, ends = intervals["start_s"].to_numpy(), intervals["end_s"].to_numpy()
-    first = np.searchsorted(start_s + seconds, begins + SLACK_S)
-    counts = np.maximum(np.searchsorted(start_s, ends - SLACK_S) - first, 0)
-    interval = np.repeat(np.arange(len(begins)), counts)
-    window = np.arange(counts.sum()) + np.repeat(first - counts.cumsum() + counts, counts)
-    overlap = np.minimum(ends[interval], start_s[window] + seconds) - np.maximum(
-        begins[interval], start_s[window]
+    """Give each window, in rising order, the other columns of `intervals`.
+
+    A label must cover the whole window. Measurements are averaged over it, and classes must agree.
+    """
+    intervals = intervals.sort("start_s", maintain_order=True)
+    window, interval = _touching(start_s, seconds, intervals)
+    pairs = pl.DataFrame(
+        {
+            "window": window,
+            "begin": np.maximum(intervals["start_s"].to_numpy()[interval], start_s[window]),
+            "end": np.minimum(intervals["end_s"].to_numpy()[interval], start_s[window] + seconds),
+        }
+    )
+    labels = intervals.drop("start_s", "end_s")
+    if np.array_equal(window, np.arange(len(start_s))) and lie_inside(start_s, seconds, intervals).all():
+        return labels[interval]  # each window lies in one interval, as when a row is about a whole recording
+
+    windows = pl.LazyFrame({"window": np.arange(len(start_s))})
+    columns = []
+    for values in labels:
+        known = pairs.lazy().with_columns(value=values.gather(interval)).drop_nulls("value")
+        merged = known.group_by("window").agg(_merged(seconds, values.name in measurements))
+        columns.append(windows.join(merged, "window", "left", maintain_order="left").select(value=pl.nth(1)))
+    merged_labels = pl.collect_all(columns)
+    return pl.DataFrame(
+        {name: table["value"] for name, table in zip(labels.columns, merged_labels, strict=True)}
     )
 
-    def merged(name: str) -> pl.Expr:
-        value, weight = pl.col(name), pl.col("\0overlap")
-        covered = weight.filter(value.is_not_null()).sum()
-        agreed = pl.when(value.drop_nulls().n_unique() == 1).then(value.drop_nulls().first())
-        if name in measurements:
-            agreed = agreed.otherwise((value * weight).sum() / covered)  # type: ignore[assignment]
-        return pl.when(covered >= 0.99 * seconds).then(agreed).alias(name)
 
-    names = [name for name in intervals.columns if name not in ("start_s", "end_s")]
-    pairs = intervals[interval].with_columns(pl.Series("\0window", window), pl.Series("\0overlap", overlap))
-    return pairs.group_by("\0window").agg(map(merged, names)).sort("\0window").drop("\0window")
+def _touching(start_s: NDArray, seconds: float, intervals: pl.DataFrame) -> tuple[NDArray, NDArray]:
+    """Give the window and the interval of every pair that overlaps."""
+    first = np.searchsorted(start_s + seconds, intervals["start_s"].to_numpy() + SLACK_S)
+    after_last = np.searchsorted(start_s, intervals["end_s"].to_numpy() - SLACK_S)
+    counts = np.maximum(after_last - first, 0)
+    interval = np.repeat(np.arange(len(intervals)), counts)
+    place_in_interval = np.arange(counts.sum()) - (counts.cumsum() - counts)[interval]
+    return first[interval] + place_in_interval, interval
 
 
-def resolve_events(rows: pl.DataFrame, seconds: float, folder: Path) -> pl.DataFrame:
-    """Replace each column of event times with a label that is 1 where an event falls inside the window."""
-    start_s = rows["start_s"].to_numpy()
-    for name in [name for name in rows.columns if name.endswith(EVENTS)]:
-        cells, label = rows[name].cast(pl.String), np.full(len(rows), np.nan)
-        for cell in cells.drop_nulls().unique():
-            times, chosen = np.sort(_event_times(cell, folder)), (cells == cell).fill_null(False).to_numpy()
-            label[chosen] = np.searchsorted(times, start_s[chosen] + seconds) > np.searchsorted(
-                times, start_s[chosen]
-            )
-        rows = rows.drop(name).with_columns(
-            pl.Series(name.removesuffix(EVENTS), label, nan_to_null=True).cast(int)
-        )
-    return rows
-
-
-def _event_times(cell: str, folder: Path) -> NDArray:
-    """A cell holds `none`, seconds separated by spaces, or the path of a table of seconds."""
-    if cell.lower() == "none":
-        return np.empty(0)
-    if re.fullmatch(r"(\d+([.,]\d+)?[ ;|]*)+", cell):
-        return np.array(re.findall(r"[\d.]+", cell.replace(",", ".")), float)
-    try:
-        table = read_table(folder / cell, expect=EVENT_TIME_COLUMNS)
-    except InputError as error:
-        raise InputError(f"its event file {cell}: {error}") from error
-    name = next((name for name in EVENT_TIME_COLUMNS if name in table.columns), None)
-    if name is None or not (table.is_empty() or table[name].dtype.is_numeric()):
-        raise InputError(
-            f"its event file {cell} needs a column time_s, in seconds from the recording's start"
-        )
-    return table[name].drop_nulls().cast(float).to_numpy()
+def _merged(seconds: float, is_measurement: bool) -> pl.Expr:
+    """Merge the values of one window's intervals, which are in the order of their begins."""
+    value, begin, end = pl.col("value"), pl.col("begin"), pl.col("end")
+    uncovered_from = pl.max_horizontal(begin, end.cum_max().shift())
+    covered = (end - uncovered_from).clip(0).sum()
+    mean = (value * (end - begin)).sum() / (end - begin).sum() if is_measurement else None
+    merged = pl.when(value.n_unique() == 1).then(value.first()).otherwise(mean)
+    return pl.when(covered >= LEAST_COVERED * seconds).then(merged).alias("value")

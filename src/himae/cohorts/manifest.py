@@ -1,143 +1,253 @@
-"""What a DATA argument lists: a manifest, the authors' pretraining index, or one HDF5 file of windows."""
+"""What a DATA argument lists: a manifest, the authors' pretraining index, or windows that are already cut."""
 
+import os
+from collections import defaultdict
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import numpy as np
 import polars as pl
 
-from himae.cohorts.labels import EVENTS, interval_windows, is_measurement, label_windows, resolve_events
-from himae.cohorts.parts import checked_splits
-from himae.errors import InputError
+from himae.cohorts.arrays import is_arrays, windows_in_memory
+from himae.cohorts.columns import (
+    OPTIONS,
+    annotation_columns,
+    check_annotations,
+    plain_columns,
+    typed_manifest,
+)
+from himae.cohorts.labels import SLACK_S, stretches
+from himae.cohorts.targets import is_measurement
+from himae.errors import InputError, UsageError
+from himae.observer import QUIET, Observer
+from himae.readers.names import names_ppg
+from himae.readers.options import ReadOptions
 from himae.readers.precut import HDF5_SUFFIXES
-from himae.readers.sources import Input, Source, open_source
-from himae.readers.tables import read_table
-from himae.signal.conditioning import Conditioning
+from himae.readers.sources import Input, Source
+from himae.readers.tables import normalise_name, open_tables, read_cells
+from himae.readers.tables.files import kind_of, reading
 
-OPTIONS = ("rate", "channel", "polarity")
+if TYPE_CHECKING:
+    from himae.cohorts.annotations import Annotations
+
+KEY_COLUMNS = ("path", "person_id", "local_path", "global_idx")
+INDEX_COLUMNS = {"local_path", "global_idx"}
+HEADER_BYTES = 1 << 14
 
 
 @dataclass(frozen=True)
 class Entry:
-    """One input, with the manifest's rows about it."""
+    """One person's input, with the manifest's rows about it."""
 
     input: Input
     intervals: pl.DataFrame | None = None
-    """`start_s`, `end_s`, `person_id` and labels. A row about the whole recording runs from 0 to infinity."""
+    """`start_s`, `end_s` and the labels. A row about the whole recording runs from 0 to infinity."""
     measurements: tuple[str, ...] = ()
+    """The labels that are averaged where intervals differ within a window."""
     folder: Path = Path()
+    shared: bool = False
+    """Whether other intervals of the file are another person's."""
 
-    def mark_crashed(self) -> "Entry":
-        return self if self.input.fatal else replace(self, input=self.input.mark_crashed())
+    def annotate(self, source: Source) -> "Annotations":
+        """Set the rows against the input, once that has been read."""
+        from himae.cohorts.annotations import Annotations  # which needs SciPy, as screening does not
 
-    def open(self, conditioning: Conditioning, hop: float | None) -> Source:
-        """The input's windows that the manifest covers, each with its participant and labels."""
-        source, seconds = open_source(self.input, conditioning, hop), conditioning.seconds
-        if self.intervals is None or source.understood.error:
-            return source
-        rows = source.rows
-        if (duration := source.understood.seconds) is None:
-            rows = rows.filter(_covered(rows["start_s"].to_numpy(), seconds, self.intervals))
-        else:
-            rows = pl.DataFrame({"start_s": interval_windows(self.intervals, duration, seconds, hop)})
-        if rows.is_empty():
-            raise InputError(f"no whole window of {seconds:g} s lies inside its intervals (start_s to end_s)")
-        labels = label_windows(rows["start_s"].to_numpy(), seconds, self.intervals, self.measurements)
-        if "person_id" in rows.columns and rows["person_id"].n_unique() > 1:
-            labels = labels.drop("person_id")  # the file knows better whose each window is
-        rows = resolve_events(rows.with_columns(labels), seconds, self.folder)
-        return replace(source, rows=rows)
+        return Annotations(self, source)
 
+    def file_named(self, cell: str) -> Path:
+        """Find the file that one of its cells names."""
+        return self.folder / cell.replace("\\", "/")
 
-def read_entries(data: Path, **options: Any) -> list[Entry]:
-    """`options` (rate, channel, polarity) apply wherever the manifest leaves them open."""
-    if data.suffix.lower() in HDF5_SUFFIXES:
-        return [Entry(Input(data.resolve(), data.name, **options))]
-    if data.is_dir() and not (data := data / "manifest.csv").is_file():
-        raise InputError(f"{data.parent} is not a finished window store, and holds no manifest.csv.")
-    try:
-        text = ("path", "local_path", "global_idx", "person_id", "channel", "polarity", "split")
-        table = read_table(data, text=text, expect=("path", "person_id", "local_path", "global_idx"))
-        if table.is_empty():
-            raise InputError("it lists no recordings")
-        if {"local_path", "global_idx"} <= set(table.columns):
-            return _index_entries(table, data.parent.resolve(), options)
-        return _manifest_entries(_checked(table), data.parent.resolve(), options)
-    except InputError as error:
-        raise InputError(f"{data}: {error}") from error
-
-
-def _checked(table: pl.DataFrame) -> pl.DataFrame:
-    reasons = {"path": "", "person_id": ": without participant ids a split would leak"}
-    for name, reason in reasons.items():
-        if name not in table.columns:
-            raise InputError(
-                f"a manifest needs a {name} column{reason} (found {', '.join(table.columns[:12])})"
-            )
-        if table[name].has_nulls():
-            raise InputError(f"data row {table[name].is_null().arg_true()[0] + 1} has no {name}{reason}")
-    table = table.with_columns(
-        pl.lit(None).alias(name) for name in (*OPTIONS, "start_s", "end_s") if name not in table
-    )
-    for name in ("rate", "start_s", "end_s"):
-        words = table[name].filter(table[name].cast(float, strict=False).is_null()).drop_nulls()
-        if len(words):
-            raise InputError(f"the {name} column holds {words[0]!r}, which is not a number")
-    table = table.with_columns(
-        pl.col("path").str.replace_all("\\", "/", literal=True).str.strip_prefix("./"),
-        pl.col("rate").cast(float),
-        pl.col("polarity").cast(pl.String).str.to_lowercase(),
-        pl.col("start_s").cast(float).fill_null(0),
-        pl.col("end_s").cast(float).fill_null(np.inf),
-    )
-    if unknown := sorted(set(table["polarity"].drop_nulls()) - {"up", "down"}):
-        raise InputError(f"the polarity column holds {unknown[0]!r}; use up or down")
-    if len(wrong := table.filter(~pl.col("start_s").is_between(0, pl.col("end_s"), closed="left"))):
-        raise InputError(f"an interval of {wrong['path'][0]} does not have 0 <= start_s < end_s")
-    reached = pl.col("end_s").cum_max().shift().over("path", "channel")
-    changed = pl.col("person_id") != pl.col("person_id").shift().over("path", "channel")
-    if len(shared := table.sort("start_s").filter(changed & (pl.col("start_s") < reached))):
-        raise InputError(f"{shared['path'][0]} is listed under two people, so a split would leak")
-    return checked_splits(table) if "split" in table.columns else table
-
-
-def _manifest_entries(table: pl.DataFrame, folder: Path, options: dict[str, Any]) -> list[Entry]:
-    measurements = tuple(c.name for c in table if is_measurement(c) and not c.name.endswith(EVENTS))
-    entries = []
-    for (path, _, *given), rows in table.group_by("path", "person_id", *OPTIONS, maintain_order=True):
-        chosen = options | {
-            name: value for name, value in zip(OPTIONS, given, strict=True) if value is not None
+    @property
+    def files(self) -> list[Path]:
+        """Every file that its windows and labels come from."""
+        if self.intervals is None:
+            return self.input.files
+        cells = {
+            cell for name in annotation_columns(self.intervals) for cell in self.intervals[name].drop_nulls()
         }
-        intervals = rows.drop("path", *OPTIONS)
-        inputs = Input(folder / str(path), str(path), **chosen).expand()
-        entries += [Entry(one, intervals, measurements, folder) for one in inputs]
-    return entries
+        named = [self.file_named(cell) for cell in sorted(cells)]
+        headers = [os.path.splitext(file)[0] + ".hea" for file in named]  # noqa: PTH122 (a cell may be anything)
+        return self.input.files + [Path(file) for file in (*named, *headers) if os.path.isfile(file)]  # noqa: PTH113
 
 
-def _index_entries(index: pl.DataFrame, folder: Path, options: dict[str, Any]) -> list[Entry]:
-    """The authors' index names no participants, unless the user has added a `person_id` column."""
-    if index["local_path"].has_nulls() or index["global_idx"].has_nulls():
-        raise InputError("every row of a pretraining index needs a local_path and a global_idx")
-    if "person_id" not in index.columns:
-        index = index.with_columns(person_id=pl.lit(None, pl.String))
+def is_manifest(data: Any) -> bool:
+    """Tell a file or a table that lists recordings from one that holds a recording."""
+    if isinstance(data, str | os.PathLike):
+        columns = _header(Path(data))
+    else:
+        columns = list(getattr(data, "columns", ()))
+    names = {normalise_name(str(name)) for name in columns}
+    if "path" in names:
+        return "person_id" in names or not any(map(names_ppg, names))
+    return names >= INDEX_COLUMNS
+
+
+def list_recordings(data: Any, options: ReadOptions) -> list[Input]:
+    """List a manifest's recordings once each, with their `person_id` and `covariates`.
+
+    The covariates are the labels and other columns that have one value in all the rows of each recording.
+    """
+    entries = _listed_entries(data, options, QUIET, for_labels=False)
+    shared = next((entry for entry in entries if entry.shared), None)
+    if shared:
+        raise InputError(
+            f"{shared.input.name} holds several people, each in an interval, and a recording is analysed "
+            "whole: save each person's part as a file."
+        )
+    tables = [entry.intervals for entry in entries if entry.intervals is not None]
+    names = [*plain_columns(tables[0]), *(["split"] if "split" in tables[0] else [])]
+    constant = [name for name in names if all(rows[name].n_unique() == 1 for rows in tables)]
+    return [
+        replace(entry.input, covariates={name: rows[name][0] for name in constant})
+        for entry, rows in zip(entries, tables, strict=True)
+    ]
+
+
+def read_entries(
+    data: Any, options: ReadOptions | None = None, observer: Observer = QUIET, labels: Any = None
+) -> list[Entry]:
+    """List what `data` holds: a manifest as a file or a table, an HDF5 file of windows, or arrays.
+
+    `options` apply wherever the manifest leaves them open. `labels` names arrays that have no names.
+    """
+    options = options or ReadOptions()
+    if is_arrays(data):
+        return [Entry(Input(None, "windows", options, precut=windows_in_memory(data, labels)))]
+    if isinstance(data, str | os.PathLike) and Path(data).suffix.lower() in HDF5_SUFFIXES:
+        return [Entry(Input(Path(data).resolve(), Path(data).name, options))]
+    return _listed_entries(data, options, observer, for_labels=True)
+
+
+def _header(path: Path) -> list[str]:
+    """Read the column names of a file that may be a manifest. Any other, or a damaged one, has none."""
+    with suppress(InputError):
+        kind = kind_of(path)
+        with reading(kind):
+            if kind == "text":
+                with path.open("rb") as file:
+                    if b"path" not in file.read(HEADER_BYTES).replace(b"\0", b"").lower():
+                        return []
+            return open_tables(path, kind, KEY_COLUMNS)[0].layout.names
+    return []
+
+
+def _listed_entries(data: Any, options: ReadOptions, observer: Observer, for_labels: bool) -> list[Entry]:
+    if isinstance(data, str | os.PathLike):
+        data = _manifest_file(Path(data))
+        name, folder = str(data), data.parent.resolve()
+    elif hasattr(data, "columns"):
+        name, folder = "The manifest", Path.cwd()
+    else:
+        raise UsageError(
+            "The data is a manifest (a file or a table), an HDF5 file, a window store, or the arrays "
+            f"(windows, labels, ids), not a {type(data).__name__}."
+        )
+    try:
+        cells = read_cells(data, expect=KEY_COLUMNS)
+        if cells.is_empty():
+            raise InputError("it lists no recordings")
+        is_index = set(cells.columns) >= INDEX_COLUMNS
+        if "person_id" not in cells and (is_index or not for_labels):
+            cells = cells.with_columns(person_id=pl.lit(None, pl.String))
+        elif not is_index:
+            _require(cells, "person_id", ": without participant ids a split would leak")
+        if is_index:
+            return _index_entries(cells, folder, options, observer)
+        _require(cells, "path")
+        table = typed_manifest(cells, observer)
+        if for_labels:
+            check_annotations(table)
+        return _marked_shared(_manifest_entries(table, folder, options))
+    except (InputError, UsageError) as error:
+        raise InputError(f"{name}: {error}") from error
+
+
+def _manifest_file(path: Path) -> Path:
+    if not path.is_dir():
+        return path
+    if not (path / "manifest.csv").is_file():
+        raise InputError(f"{path} is not a finished window store, and holds no manifest.csv.")
+    return path / "manifest.csv"
+
+
+def _require(cells: pl.DataFrame, name: str, reason: str = "") -> None:
+    if name not in cells:
+        raise InputError(f"a manifest needs a {name} column{reason} (found {', '.join(cells.columns[:12])})")
+    if cells[name].has_nulls():
+        raise InputError(f"data row {cells[name].is_null().arg_true()[0] + 1} has no {name}{reason}")
+
+
+def _manifest_entries(table: pl.DataFrame, folder: Path, options: ReadOptions) -> list[Entry]:
+    """Make one entry for each person and recording, however the rows spell its path."""
+    measurements = tuple(name for name in plain_columns(table) if is_measurement(table[name]))
+    keys = ("path", "person_id", *OPTIONS)
+    groups = table.select(keys).with_row_index("row").group_by(keys, maintain_order=True).agg("row")
+    inputs: dict[tuple, Input] = {}
+    rows_of: dict[tuple, list[int]] = defaultdict(list)
+    for path, person, *given, rows in groups.iter_rows():
+        if "\0" in path:
+            raise InputError(f"the path {path!r} holds a NUL character")
+        own = ReadOptions(**dict(zip(OPTIONS.values(), given, strict=True))).with_defaults(options)
+        for one in Input(folder / path, path, own, person_id=person).expand():
+            key = (_signal_of(one), person, own)
+            inputs.setdefault(key, one)
+            rows_of[key] += rows
+    intervals = table.drop(keys)
+    return [Entry(one, intervals[rows_of[key]], measurements, folder) for key, one in inputs.items()]
+
+
+def _signal_of(given: Input) -> tuple[str, str | None]:
+    """Name the file and channel that an input reads, the same for every spelling of its path."""
+    return os.path.realpath(str(given.path)), given.options.channel
+
+
+def _marked_shared(entries: list[Entry]) -> list[Entry]:
+    """Refuse a stretch of one file under two people, before any file is read."""
+    by_signal: dict[tuple, list[Entry]] = defaultdict(list)
+    for entry in entries:
+        by_signal[_signal_of(entry.input)].append(entry)
+    shared = set()
+    for group in by_signal.values():
+        if len({entry.input.person_id for entry in group}) > 1:
+            _refuse_overlap(group)
+            shared.update(map(id, group))
+    return [replace(entry, shared=True) if id(entry) in shared else entry for entry in entries]
+
+
+def _refuse_overlap(group: list[Entry]) -> None:
+    spans = []
+    for entry in group:
+        assert entry.intervals is not None
+        spans += [(begin, end, entry.input) for begin, end in zip(*stretches(entry.intervals), strict=True)]
+    spans.sort(key=lambda span: span[0])
+    _, reached, last = spans[0]
+    for begin, end, given in spans[1:]:
+        if begin < reached - SLACK_S and given.person_id != last.person_id:
+            raise InputError(
+                f"{given.name} is listed under two people ({last.person_id} and {given.person_id}), "
+                "so a split would leak: give it one person_id"
+            )
+        if end > reached:
+            reached, last = end, given
+
+
+def _index_entries(
+    index: pl.DataFrame, folder: Path, options: ReadOptions, observer: Observer
+) -> list[Entry]:
+    """List the shards of the authors' index. Users may have added `person_id` and `split` to it."""
+    for name in sorted(INDEX_COLUMNS):
+        _require(index, name)
+    keys = [name for name in ("local_path", "person_id", "split") if name in index]
+    shards = index.group_by(keys, maintain_order=True).agg("global_idx")
+    table = typed_manifest(shards.select(keys).rename({"local_path": "path"}), observer)
+    intervals = table.drop("path", "person_id", *OPTIONS)
     entries = []
-    for path, person, keys in (
-        index.group_by("local_path", "person_id", maintain_order=True).agg("global_idx").rows()
-    ):
+    for row, (path, person) in enumerate(table.select("path", "person_id").iter_rows()):
         # The authors' paths start from wherever their script ran, which is at or above the index.
-        file = next(
-            (base / path for base in (folder, *folder.parents) if (base / path).is_file()), folder / path
-        )
-        whole = pl.DataFrame(
-            {"start_s": 0.0, "end_s": np.inf, "person_id": pl.Series([person], dtype=pl.String)}
-        )
-        entries.append(Entry(Input(file, path, keys=tuple(keys), **options), whole))
+        places = [base / path for base in (folder, *folder.parents)]
+        file = next((place for place in places if place.is_file()), places[0])
+        given = Input(file, path, options, keys=tuple(shards["global_idx"][row]), person_id=person)
+        entries.append(Entry(given, intervals[row]))
     return entries
-
-
-def _covered(start_s: np.ndarray, seconds: float, intervals: pl.DataFrame) -> np.ndarray:
-    inside = np.zeros(len(start_s), bool)
-    for begin, end in intervals.select("start_s", "end_s").rows():
-        inside[np.searchsorted(start_s, begin) : np.searchsorted(start_s, end - seconds, side="right")] = True
-    return inside

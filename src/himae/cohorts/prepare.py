@@ -3,148 +3,238 @@
 import hashlib
 import json
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import asdict
+from contextlib import closing, contextmanager
 from functools import partial
 from os import PathLike
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import BinaryIO
+from typing import Any
 
 import polars as pl
 
-from himae import __version__
-from himae.cohorts.labels import EVENTS
+from himae.batch import run_batches
+from himae.cohorts.alignment import Alignment
+from himae.cohorts.identity import check_people, refuse_copies, shared_signal
 from himae.cohorts.manifest import Entry, read_entries
-from himae.cohorts.store import INDEX, SAMPLE, Store
+from himae.cohorts.shards import SUFFIXES, Shard, write_shard
+from himae.cohorts.store import INDEX, Store
 from himae.errors import InputError, UsageError
-from himae.observer import QUIET, Observer, Outcome
-from himae.output import atomic, write_table, write_text
-from himae.parallel import batches, map_batches
+from himae.observer import QUIET, Observer
+from himae.output import Kind, claim, json_with, table_with, write_table
+from himae.readers.options import ReadOptions
 from himae.signal.conditioning import Conditioning
-from himae.signal.recording import Polarity
 
-Data = Store | str | PathLike[str]
+Data = Any
+"""A store, a manifest as a file or a table, an HDF5 file of windows, or arrays `(windows, labels, ids)`."""
+
+SHORTEST_HOP_S = 0.1
+CLOCKS = "clocks.csv"
+MOST_CLOCKS_NOTED = 20
+_IS_INDEX = json_with("format_version", "conditioning", "shards")
+_SHARD_FILES = {
+    f"{dot}shard-{'[0-9a-f]' * 16}.{ending}": Kind("a shard", lambda path: True)
+    for dot, ending in [*(("", suffix) for suffix in SUFFIXES), (".", "*.partial.*")]
+}
 
 
 def prepare(
-    data: str | PathLike[str],
+    data: Data,
     output: str | PathLike[str],
     *,
     window: float | None = None,
     conditioning: Conditioning | None = None,
     hop: float | None = None,
-    rate: float | None = None,
-    channel: str | None = None,
-    polarity: Polarity | None = None,
     workers: int | None = None,
     cluster: str | None = None,
+    overwrite: bool = False,
     observer: Observer = QUIET,
+    **reading: Any,
 ) -> Store:
-    """Store the windows that pass the hard rules, one every `hop` seconds (by default, end to end).
+    """Cut recordings into a store of conditioned windows, leaving out those that are gaps, flat or clipped.
 
-    A shard is named after everything that went into it, so a second run keeps those that are already right.
+    The same call again resumes a killed run, retries inputs that failed, and redoes only what changed.
+
+    Parameters
+    ----------
+    data
+        A manifest, as a file or a pandas or polars table; an HDF5 file of windows; the authors' pretraining
+        index; or arrays, as `(windows, labels, ids)` or a dict.
+    output
+        The store's folder.
+    window
+        Seconds in a window, from 1 to 60. By default 10.
+    conditioning
+        That of the model which will read the store, if it is not the usual one.
+    hop
+        Seconds between the starts of windows. By default they lie end to end.
+    workers
+        The number of processes. By default one for each core.
+    cluster
+        The address of a Dask scheduler, to run there.
+    overwrite
+        Replace a store of other data or settings, or one that holds recordings which can no longer be read.
+    observer
+        Hears of progress, of each input, and of the clock of each ECG.
+    **reading
+        The options of `himae.read`, for the rows that leave them open.
+
+    Returns
+    -------
+    Store
+        The store, which `pretrain`, `train` and `study` take, as they do its folder.
+
+    Raises
+    ------
+    InputError
+        If the manifest is faulty, one recording is listed under two people, or no window is usable.
+    UsageError
+        If an option cannot work, or an earlier store would be lost.
+
+    Examples
+    --------
+    >>> store = himae.prepare("manifest.csv", "store", hop=2)
+    >>> store.rows().columns[:3]
+    ['recording', 'person_id', 'start_s']
     """
-    conditioning, folder = (conditioning or Conditioning()).with_duration(window), Path(output).resolve()
-    if hop is not None and not hop >= 0.1:
-        raise UsageError(f"The hop must be at least 0.1 s, not {hop:g}.")
-    if (Path(data) / INDEX).exists():
-        raise UsageError(f"{data} is a window store already: pass it to pretrain, train or study.")
-    entries = read_entries(Path(data), rate=rate, channel=channel, polarity=polarity)
-    groups = batches(entries, [entry.input.size for entry in entries])
-    write = partial(_write_shard, folder=folder, conditioning=conditioning, hop=hop)
-    shards: dict[str, int] = {}
-    done, failure = 0, "every window was flat, clipped or in a gap"
-    observer.progress("Cutting windows", done, len(entries))
-    may_crash_reader = any(entry.input.may_crash_reader for entry in entries)
-    for name, outcomes in map_batches(write, groups, workers, cluster, may_crash_reader, Entry.mark_crashed):
-        shards[name] = sum(outcome.windows.get("ok", 0) for outcome in outcomes)
-        for outcome in outcomes:
-            failure = f"{outcome.name}: {outcome.error}" if outcome.error else failure
-            observer.finished(outcome)
-        observer.progress("Cutting windows", done := done + len(outcomes), len(entries))
-    store = Store(folder, conditioning, {name: count for name, count in shards.items() if count})
-    if not len(store):
-        remedy = " For shorter windows, use --window." if "a window needs" in failure else ""
-        raise InputError(f"{data} gave no usable window ({failure}).{remedy}")
+    conditioning = (conditioning or Conditioning()).with_duration(window)
+    labels = reading.pop("labels", None)
+    if hop is not None and not SHORTEST_HOP_S <= hop < float("inf"):
+        raise UsageError(f"`hop=` must be at least {SHORTEST_HOP_S:g} s, not {hop:g}.")
+    if _is_store(data):
+        raise UsageError("The data is a window store already: pass it to pretrain, train or study.")
+    entries = read_entries(data, ReadOptions(**reading), observer, labels)
+    folder = Path(output).resolve()
+    job = {"data": _name_of(data), "hop": hop}
+
+    at_stake = _recordings_to_keep(folder, job, conditioning, entries)
+    contents = _SHARD_FILES | {
+        INDEX: Kind("a window store of other data or settings", _IS_INDEX, precious=at_stake is None),
+        CLOCKS: Kind("a table of clocks", table_with("recording", "ecg", "offset_s")),
+    }
+    claimed = claim(folder, contents, overwrite, inputs=[data] if isinstance(data, str | PathLike) else [])
+    at_stake = set() if overwrite or at_stake is None else at_stake
+    _refuse_loss(folder, {name for name in at_stake if not _exists(entries[0].folder / name)})
+
+    write = partial(write_shard, folder=folder, conditioning=conditioning, hop=hop)
+    running = {"workers": workers, "cluster": cluster, "observer": observer, "task": "Cutting windows"}
+    shards = list(run_batches(write, entries, **running))
+    cut = {name for shard in shards for name in shard.recordings}
+    _refuse_loss(folder, (at_stake & {entry.input.name for entry in entries}) - cut)
+    store = Store(folder, conditioning, {shard.name: len(shard) for shard in shards if len(shard)}, job)
+    _check(store, shards)
+
     store.save()
-    for file in [*folder.glob(f"shard-{'[0-9a-f]' * 16}.*"), *folder.glob(".shard-*.partial.*")]:
-        if file.stem not in shards:
-            file.unlink()
+    _report_clocks([clock for shard in shards for clock in shard.clocks], folder, observer)
+    claimed.remove_stale(keep=[file for shard in shards for file in shard.files(folder)])
     return store
 
 
 @contextmanager
 def open_data(
-    data: Data, conditioning: Conditioning | None, window: float | None, observer: Observer, **reading: object
+    data: Data,
+    conditioning: Conditioning | None,
+    window: float | None,
+    observer: Observer,
+    labels: str | Sequence[str] | None = None,
+    **reading: Any,
 ) -> Iterator[Store]:
-    """A store as it is; anything else through a temporary one.
+    """Yield a store as it is, and anything else through a temporary one.
 
-    `conditioning` is what a model expects, if there is one; `window` asks for another length in seconds.
+    `conditioning` is what a model expects, if there is one. `window` asks for another length in seconds.
+    `labels` names arrays that have no names.
     """
-    if isinstance(data, Store) or (Path(data) / INDEX).exists():
-        store = data if isinstance(data, Store) else Store.open(Path(data))
-        if given := [name for name in ("rate", "channel", "polarity") if reading.get(name) is not None]:
-            raise UsageError(f"{store.folder} is already cut: give the {given[0]} to himae prepare instead.")
-        wanted = (conditioning or store.conditioning).with_duration(window or store.conditioning.seconds)
-        if wanted != store.conditioning:
-            raise InputError(
-                f"{store.folder} holds {store.conditioning}, not {wanted}: pass the manifest instead."
-            )
-        yield store
+    if not _is_store(data):
+        with TemporaryDirectory(prefix="himae-") as scratch:
+            settings = {"window": window, "conditioning": conditioning, "observer": observer}
+            with closing(prepare(data, scratch, labels=labels, **settings, **reading)) as store:
+                yield store
         return
-    with TemporaryDirectory(prefix="himae-") as scratch:
-        yield prepare(data, scratch, window=window, conditioning=conditioning, observer=observer, **reading)  # type: ignore[arg-type]
 
-
-def _write_shard(
-    entries: Sequence[Entry], folder: Path, conditioning: Conditioning, hop: float | None
-) -> tuple[str, list[Outcome]]:
-    name = f"shard-{_fingerprint(entries, conditioning, hop)}"
-    signal, table, receipt = (folder / f"{name}.{end}" for end in ("f16", "parquet", "json"))
-    if receipt.exists() and signal.exists() and table.exists():
-        outcomes = [Outcome(**fields) for fields in json.loads(receipt.read_bytes())]
-        size = (
-            sum(outcome.windows.get("ok", 0) for outcome in outcomes) * conditioning.length * SAMPLE.itemsize
+    store = data if isinstance(data, Store) else Store.open(data)
+    for name, value in reading.items():
+        if value is not None and name not in ("workers", "cluster"):
+            raise UsageError(f"{store.folder} is already cut: give the {name} to himae prepare instead.")
+    wanted = (conditioning or store.conditioning).with_duration(window or store.conditioning.seconds)
+    if wanted != store.conditioning:
+        raise InputError(
+            f"{store.folder} holds {store.conditioning}, not {wanted}: pass the manifest instead."
         )
-        if signal.stat().st_size == size and not any(outcome.error for outcome in outcomes):
-            return name, outcomes
-
-    rows, outcomes = [pl.DataFrame(schema={"recording": str, "person_id": str, "start_s": float})], []
-    with atomic(signal) as scratch, scratch.open("wb") as file:
-        for entry in entries:
-            before = file.tell()
-            try:
-                kept, outcome = _append(entry, file, conditioning, hop)
-                rows.append(kept)
-            except InputError as error:
-                file.truncate(file.seek(before))
-                outcome = Outcome(entry.input.name, error=str(error))
-            outcomes.append(outcome)
-    write_table(pl.concat(rows, how="diagonal_relaxed"), table)
-    write_text(json.dumps([asdict(outcome) for outcome in outcomes]), receipt)
-    return name, outcomes
+    if not store.has_fingerprints:
+        observer.note(
+            f"{store.folder} has no digests of its recordings, so it cannot be checked against what a model "
+            "learnt from other data. Run himae prepare again to add them."
+        )
+    with closing(store):
+        yield store
 
 
-def _append(
-    entry: Entry, file: BinaryIO, conditioning: Conditioning, hop: float | None
-) -> tuple[pl.DataFrame, Outcome]:
-    source = entry.open(conditioning, hop)
-    kept, statuses = [], []
-    for rows, windows in source.blocks():
-        file.write(windows.signal[windows.ok].astype(SAMPLE).tobytes())
-        kept.append(rows.filter(windows.ok))
-        statuses.append(windows.status)
-    return pl.concat(kept).with_columns(recording=pl.lit(entry.input.name)), source.outcome(statuses)
+def _is_store(data: Data) -> bool:
+    return isinstance(data, Store) or (isinstance(data, str | PathLike) and (Path(data) / INDEX).exists())
 
 
-def _fingerprint(entries: Sequence[Entry], conditioning: Conditioning, hop: float | None) -> str:
-    digest = hashlib.sha256(repr((__version__, conditioning, hop)).encode())
-    for entry in entries:
-        rows = [] if entry.intervals is None else entry.intervals.to_dicts()
-        cells = {str(cell) for row in rows for name, cell in row.items() if name.endswith(EVENTS)}
-        events = [entry.folder / cell for cell in sorted(cells) if len(cell) < 256]
-        stats = [file.stat() for file in (*entry.input.files, *events) if file.is_file()]
-        stamps = [(stat.st_size, stat.st_mtime_ns) for stat in stats]
-        digest.update(repr((entry.input, rows, entry.measurements, stamps)).encode())
-    return digest.hexdigest()[:16]
+def _exists(path: Path) -> bool:
+    """Say whether a recording is there. A WFDB record may go by its header's name without the suffix."""
+    return path.exists() or Path(f"{path}.hea").exists()
+
+
+def _name_of(data: Data) -> str | None:
+    """Tell one manifest from another without keeping its path. Data in memory has no name."""
+    if not isinstance(data, str | PathLike):
+        return None
+    file = Path(data) / "manifest.csv" if Path(data).is_dir() else Path(data)
+    return hashlib.sha256(bytes(file.resolve())).hexdigest()[:16]
+
+
+def _recordings_to_keep(
+    folder: Path, job: dict[str, Any], conditioning: Conditioning, entries: list[Entry]
+) -> set[str] | None:
+    """Name the recordings that an earlier run of this job stored. Return None for another job's store."""
+    if not (folder / INDEX).exists():
+        return set()
+    try:
+        index = json.loads((folder / INDEX).read_bytes())
+        same_windows = Conditioning(**index["conditioning"]) == conditioning
+        shards = [Shard.read(folder, name) for name in index["shards"]]
+    except (OSError, ValueError, KeyError, TypeError):
+        return None
+    stored = {name for shard in shards if shard for name in shard.recordings}
+    listed = {entry.input.name for entry in entries if entry.input.path}
+    earlier = index.get("job")
+    if not same_windows or earlier not in (None, job):
+        return None
+    if earlier is None or job["data"] is None:  # nothing says where it came from, except its recordings
+        return stored if stored and stored <= listed else None
+    return stored if not stored or stored & listed else None
+
+
+def _refuse_loss(folder: Path, lost: set[str]) -> None:
+    if lost:
+        more = f" and {len(lost) - 1:,} more recordings" if len(lost) > 1 else ""
+        raise UsageError(
+            f"The store {folder} holds windows of {min(lost)}{more}, which can no longer be read, and they "
+            "would be lost. Restore the files, or drop their windows with `overwrite=True`."
+        )
+
+
+def _check(store: Store, shards: list[Shard]) -> None:
+    """Refuse a store that is empty, or that would leak across any split."""
+    if not len(store):
+        failures = [f"{one.name}: {one.error}" for shard in shards for one in shard.outcomes if one.error]
+        cause = failures[-1] if failures else "every window was flat, clipped or in a gap"
+        remedy = " For shorter windows, give `window=`." if "a window needs" in cause else ""
+        raise InputError(f"The data gave no usable window ({cause}).{remedy}")
+    check_people(
+        pl.concat([store.shard_rows(name, ["person_id"]).unique() for name in store.shards]).to_series()
+    )
+    refuse_copies(shared_signal(store.fingerprints()))
+
+
+def _report_clocks(clocks: list[dict[str, Any]], folder: Path, observer: Observer) -> None:
+    if not clocks:
+        return
+    write_table(pl.DataFrame(clocks), folder / CLOCKS)
+    for clock in clocks[:MOST_CLOCKS_NOTED]:
+        found = Alignment(clock["offset_s"], clock["drift_ppm"], clock["matched"], clock["steps"])
+        observer.note(f"{clock['recording']} against {clock['ecg']}: {found}.")
+    if len(clocks) > MOST_CLOCKS_NOTED:
+        observer.note(f"All {len(clocks):,} ECGs' clocks are in {CLOCKS}, in a store from himae prepare.")
