@@ -4,7 +4,7 @@ import polars as pl
 import pytest
 
 import himae
-from himae.cohorts import prepare as preparing
+from himae.cohorts import shards
 from himae.cohorts.store import Store
 from himae.observer import Observer
 from himae.signal.conditioning import Conditioning
@@ -97,7 +97,7 @@ def test_a_bad_file_is_named_and_tried_again_later(prepared, tmp_path, write_rec
     text = "path,person_id\na.csv,1\nlate.csv,2\nb.csv,3\n"
     with pytest.warns(UserWarning, match=r"late\.csv"):
         assert len(prepared(text)) == 12
-    write_recording(tmp_path / "late.csv")
+    write_recording(tmp_path / "late.csv", seed=2)
     assert len(prepared(text)) == 18
     assert len(list((tmp_path / "store").glob("*.f16"))) == 1
 
@@ -108,13 +108,13 @@ def test_a_killed_run_is_no_store_and_resumes(manifest, store, tmp_path, monkeyp
             if done >= 10:
                 raise KeyboardInterrupt
 
-    monkeypatch.setattr("himae.parallel.BATCH_FILES", 5)
+    monkeypatch.setattr("himae.batch.BATCH_FILES", 5)
     with pytest.raises(KeyboardInterrupt):
         himae.prepare(manifest, tmp_path, workers=1, observer=Killer())
     with pytest.raises(himae.InputError, match="not a finished window store"):
         himae.train(tmp_path, "af", tmp_path / "model")
-    read, append = [], preparing._append
-    monkeypatch.setattr(preparing, "_append", lambda entry, *rest: read.append(entry) or append(entry, *rest))
+    read, append = [], shards._append
+    monkeypatch.setattr(shards, "_append", lambda entry, *rest: read.append(entry) or append(entry, *rest))
     resumed = himae.prepare(manifest, tmp_path, workers=1)
     assert len(read) == 14
     assert resumed.rows().equals(store.rows())

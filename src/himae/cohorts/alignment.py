@@ -1,8 +1,8 @@
 """Putting an ECG's beats on a PPG recording's clock, by the pattern of their intervals.
 
-A short stretch of beats is slid along the other series to find likely offsets and drifts. One must fit clearly
-better than all the others, including itself shifted by a beat. From there the lag is followed through the
-whole recording, since clocks wander and are sometimes set.
+A short stretch of beats is slid along the other series to find likely offsets and drifts. One must fit
+clearly better than all the others, including itself shifted by a beat. From there the lag is followed
+through the whole recording, since clocks wander and are sometimes set.
 """
 
 from dataclasses import dataclass, field
@@ -270,7 +270,7 @@ def _matches_by_lag(times: NDArray, block: NDArray, pulses: NDArray) -> NDArray:
 
 
 def _best_path(matches: NDArray) -> NDArray:
-    """Choose a lag for each block, from no lag in the first, for the most matches less the cost of changes."""
+    """Choose each block's lag, from none in the first, for the most matches less the cost of changes."""
     lags = np.arange(matches.shape[1])
     total = np.where(lags == LAG_BINS, 0.0, -np.inf)
     came_from = np.empty(matches.shape, np.int16)

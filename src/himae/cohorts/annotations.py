@@ -237,7 +237,7 @@ class Annotations:
         return times, pl.DataFrame({"start_s": [0.0], "end_s": [np.inf]})
 
     def _beats_of_same_record(self, cell: str) -> str | None:
-        """Find, for sparse WFDB annotations, the `beats` file of the same record, which shares their clock."""
+        """Find, for sparse WFDB annotations, their record's file of `beats`, which has the same clock."""
         intervals = self.entry.intervals
         if intervals is None or BEATS not in intervals or not self._file(cell).is_wfdb:
             return None

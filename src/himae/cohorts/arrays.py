@@ -21,7 +21,7 @@ def is_arrays(data: Any) -> bool:
 
 
 def windows_in_memory(data: Any, labels: str | Sequence[str] | None = None) -> Precut:
-    """Check the arrays, and hold them as a file of windows is held. `labels` names those that have no name."""
+    """Check the arrays, and present them like a file of windows. `labels` names those without a name."""
     arrays = _named(data, labels)
     windows_key = next((key for key in WINDOW_KEYS if key in arrays), None)
     id_key = next((key for key in ID_KEYS if key in arrays), None)

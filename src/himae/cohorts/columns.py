@@ -97,7 +97,7 @@ def check_annotations(table: pl.DataFrame) -> None:
 
 
 def with_bounds(table: pl.DataFrame) -> pl.DataFrame:
-    """Turn the columns that bound an interval, such as `Start (s)` or `end_ms`, into `start_s` and `end_s`."""
+    """Turn the bounds of an interval, such as `Start (s)` or `end_ms`, into `start_s` and `end_s`."""
     found = {bound: _bound_column(table, bound) for bound in _BOUNDS}
     if found["end_s"] or not found["start_s"]:
         found["duration_s"] = None  # then it is a covariate

@@ -59,7 +59,7 @@ def fingerprint_windows(windows: NDArray, rate: float) -> pl.DataFrame:
 
 
 def fingerprint_stored(take: Callable[[NDArray], NDArray], owners: pl.DataFrame, rate: float) -> pl.DataFrame:
-    """Give the digests of stored windows, each beside its row of `owners`. `take` reads them by row number."""
+    """Give the digests of stored windows, each beside its row of `owners`. `take` reads them by number."""
     parts = [SCHEMA.to_frame()]
     for first in range(0, len(owners), WINDOWS_AT_ONCE):
         rows = np.arange(first, min(first + WINDOWS_AT_ONCE, len(owners)))

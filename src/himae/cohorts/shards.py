@@ -100,7 +100,7 @@ def _is_complete(shard: Shard, folder: Path, conditioning: Conditioning) -> bool
 def _append(
     entry: Entry, file: BinaryIO, conditioning: Conditioning, hop: float | None
 ) -> tuple[pl.DataFrame, pl.DataFrame, dict[str, Any]]:
-    """Write an entry's usable windows, and return their rows, its fingerprints and its line of the receipt."""
+    """Write an entry's usable windows. Return their rows, its fingerprints and its line of the receipt."""
     source = open_source(entry.input, conditioning, hop, vote_for(None))
     annotations = entry.annotate(source)
     kept, statuses = [], []
@@ -125,7 +125,7 @@ def _digest(entries: list[Entry], conditioning: Conditioning, hop: float | None)
         rows = [] if entry.intervals is None else entry.intervals.to_dicts()
         about = (given.path, given.name, given.options, given.keys, given.person_id)
         digest.update(repr((about, stamps, rows, entry.measurements, entry.shared)).encode())
-        if given.precut is not None:
+        if getattr(given, "precut", None) is not None:
             digest.update(given.precut.rows.write_csv().encode())
             count = len(given.precut.rows)
             for first in range(0, count, BLOCK):

@@ -22,7 +22,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from himae.cohorts.fingerprints import fingerprint_stored
+from himae.cohorts.fingerprints import WHOLE, fingerprint_stored
 from himae.cohorts.identity import OWNER
 from himae.errors import InputError
 from himae.output import write_text
@@ -182,11 +182,11 @@ class Store:
         file = self.folder / f"{name}.digests"
         if file.exists():
             return pl.read_parquet(file, glob=False, hive_partitioning=False)
-        # The conditioned windows can at least be compared with each other, and with a store that is cut alike.
-        owners = self.shard_rows(name, ["recording", "person_id"])
-        return fingerprint_stored(
-            lambda rows: self[self._bounds[number] + rows], owners, self.conditioning.rate
-        )
+        # The conditioned windows can still be compared with each other, and with a store that is cut alike.
+        rows, rate = self.shard_rows(name, ["recording", "person_id", "start_s"]), self.conditioning.rate
+        digests = fingerprint_stored(lambda at: self[self._bounds[number] + at], rows, rate)
+        in_recording = (pl.col("start_s") * rate).round() + pl.col("position") % WHOLE
+        return digests.with_columns(position=in_recording.cast(pl.UInt32, strict=False)).drop("start_s")
 
     def _owners(self, rising: NDArray[np.integer]) -> pl.Series:
         """List the people whose windows these are."""

@@ -4,7 +4,6 @@ import re
 import unicodedata
 from collections.abc import Sequence
 
-import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
@@ -70,7 +69,7 @@ def without_sentinels(values: pl.Series, observer: Observer = QUIET) -> pl.Serie
 
 
 def encode(values: pl.Series, positive: Positive = None, observer: Observer = QUIET) -> tuple[Head, NDArray]:
-    """Choose the head for a label, and give its targets: a class's number or a measurement, NaN if missing."""
+    """Choose a label's head, and give its targets: a class's number or a measurement, NaN if missing."""
     name = "status_label" if values.name == "status" else values.name  # the screening table has a status
     values = _cleaned(values, observer)
     if is_measurement(values):
