@@ -50,7 +50,9 @@ def findings():
         windows = windows.with_columns(pl.lit(value, pl.Binary).alias(key) for key, value in waves.items())
 
         of_beat, place = np.repeat(letters, 10), np.tile(np.arange(10), len(letters))
-        time_s = np.arange(len(place)) + 0.3 + 0.03 * (place % 2) + 0.4 * ((of_beat == "a") & (place % 3 == 0))
+        time_s = (
+            np.arange(len(place)) + 0.3 + 0.03 * (place % 2) + 0.4 * ((of_beat == "a") & (place % 3 == 0))
+        )
         beats = pl.DataFrame(
             {
                 "time_s": time_s,

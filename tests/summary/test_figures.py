@@ -20,7 +20,9 @@ def person(tables):
 
 
 def test_burdens_are_shares_of_scored_time_and_of_beats(findings, summed):
-    [tables] = summed(findings("n" * 30 + "v" * 10 + "x" * 20 + "a" * 8 + "xx" + "a" * 12 + "n" * 20 + "_" * 50))
+    [tables] = summed(
+        findings("n" * 30 + "v" * 10 + "x" * 20 + "a" * 8 + "xx" + "a" * 12 + "n" * 20 + "_" * 50)
+    )
     row = person(tables)
     assert row["hours"] == pytest.approx(1020 / 3600, abs=1e-6)
     assert row["coverage"] == pytest.approx(80 / 102, abs=1e-6)
@@ -101,7 +103,10 @@ def test_no_episode_spans_recordings_that_cannot_be_placed(findings, summed):
 
 
 def test_where_recordings_overlap_the_scored_one_counts(findings, summed):
-    left, right = findings("n" * 20 + "x" * 20 + "_" * 20, NOON), findings("x" * 20 + "v" * 40, NOON, name="s")
+    left, right = (
+        findings("n" * 20 + "x" * 20 + "_" * 20, NOON),
+        findings("x" * 20 + "v" * 40, NOON, name="s"),
+    )
     row = person(summed(left, right)[0])
     assert (row["coverage"], row["beats"]) == (1, 600)
     assert row["repeated_hours"] == pytest.approx(40 / HOUR, abs=1e-6)

@@ -51,7 +51,13 @@ def test_screen_writes_a_page_that_tells_how_the_recording_was_read(tmp_path):
     recording = himae.Recording(samples, 25, polarity="up", name="</script><i>")
     himae.screen(recording, report=tmp_path / "r.html")
     text, data = read(tmp_path / "r.html")
-    for said in ("no diagnosis", "25 Hz, systole up", "1 for a flat signal", "in 1 episode", "from the start"):
+    for said in (
+        "no diagnosis",
+        "25 Hz, systole up",
+        "1 for a flat signal",
+        "in 1 episode",
+        "from the start",
+    ):
         assert said in text
     assert "<i>" not in text
     assert data["parts"][0]["name"] == "</script><i>"

@@ -90,7 +90,7 @@ def test_verdicts_survive_a_reload_and_save_as_a_manifest(page, findings, summed
     assert verdicts.select("person_id", "channel").row(0) == ("'" + about["person"], "ppg")
 
     store = himae.prepare(tmp_path / "verdicts.csv", tmp_path / "store", workers=1)
-    windows = store.rows.select("person_id", pl.col("af", "pvc").cast(pl.Int8))
+    windows = store.rows().select("person_id", pl.col("af", "pvc").cast(pl.Int8))
     assert windows["person_id"].unique().to_list() == [about["person"]]
     assert (windows["af"].sum(), windows["pvc"].drop_nulls().to_list()) == (16, [0, 1])
 
@@ -122,6 +122,7 @@ def test_the_waveform_zooms_and_pans_and_a_cohort_saves_everyones_verdicts(page,
     own = saved(page, tmp_path / "own.csv")
     page.get_by_role("link", name="All people").click()
     page.get_by_role("link", name="1").click()
+    page.wait_for_selector("#waveform svg")
     page.get_by_role("button", name="AF spot checks").click()
     press(page, "r")  # it is not free of AF
     page.get_by_role("link", name="All people").click()

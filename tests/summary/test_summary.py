@@ -84,6 +84,11 @@ def test_a_local_clock_is_never_joined_to_a_universal_one_by_guessing(simulation
         assert summary([universal, local], person="p").people["recordings"][0] == 1
 
 
+def test_recordings_of_one_name_are_not_taken_for_one_person():
+    recordings = [himae.simulate(10, rate=25, seed=seed).recording for seed in range(2)]
+    assert summary(recordings).people["person_id"].n_unique() == 2
+
+
 def test_pre_cut_windows_get_no_episodes_and_a_copy_counts_once(tmp_path):
     with h5py.File(tmp_path / "w.h5", "w") as file:
         file["ppg"] = himae.simulate(240, "af", heart_rate=90).recording.samples.reshape(24, 1000)

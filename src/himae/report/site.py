@@ -6,7 +6,6 @@ import os
 import re
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import astuple, fields
 from functools import cache
 from importlib.resources import files
 from pathlib import Path
@@ -15,10 +14,10 @@ from typing import Any
 import polars as pl
 from plotly.offline import get_plotlyjs
 
+from himae.cohorts.columns import OPTIONS
 from himae.models.config import Config
 from himae.observer import Outcome
 from himae.output import Kind, claim, text_with, write_text
-from himae.readers.options import ReadOptions
 from himae.report import wording
 from himae.report.cells import Row
 from himae.report.pages import page
@@ -131,7 +130,7 @@ class Site:
     def _page(self, template: str, data: dict[str, Any], **values: Any) -> str:
         manifest = {
             "seconds": self._config.conditioning.seconds,
-            "columns": ["path", "person_id", *(field.name for field in fields(ReadOptions))],
+            "columns": ["path", "person_id", *OPTIONS],
             "labels": review_labels(self._config),
         }
         text = json.dumps(manifest | data, separators=(",", ":"), default=float)
@@ -148,10 +147,11 @@ class Site:
 
 def _part_data(person: Person, part: Part, key: str) -> dict[str, Any]:
     path = part.path.as_posix() if part.path else part.outcome.name
+    options = [getattr(part.options, name) for name in OPTIONS.values()]
     return {
         "key": key,
         "name": part.outcome.name,
-        "source": [path, person.person_id, *astuple(part.options)],
+        "source": [path, person.person_id, *options],
         "consecutive": part.consecutive,
         "ecg": part.ecg_channel,
     }

@@ -62,8 +62,8 @@ def columns(rows: Sequence[Row]) -> list[str]:
     """Choose a table's figures: the usual ones that any row has, and each other head's."""
     names = [name for name in rows[0] if any(row[name] is not None for row in rows)]
     of_heads = [name for name in names if name.endswith(("_flagged", "_mean"))]
-    others = [name for name in of_heads if name.replace("_flagged", "_burden") not in names]
-    return [name for name in FIGURES if name in names] + others
+    superseded = [name.replace("_burden", "_flagged") for name in names if name.endswith("_burden")]
+    return [name for name in FIGURES if name in names] + [name for name in of_heads if name not in superseded]
 
 
 def tiles(figures: Row) -> Iterator[Tile]:

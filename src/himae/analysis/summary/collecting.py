@@ -25,6 +25,14 @@ IN_UTC = (
 )
 
 
+@dataclass(frozen=True)
+class _Task:
+    input: Input
+    person_id: str
+    has_others: bool
+    """Whether the person has other recordings."""
+
+
 @dataclass
 class Listener(Observer):
     """Passes everything on to the user's observer, and keeps the failures for the report."""
@@ -51,11 +59,9 @@ def collect(
     inputs: Sequence[Input], scorer: Scorer, running: Running, spool: Spool, *, waves: bool, tables: bool
 ) -> Iterator[pl.DataFrame]:
     """Fill the spool. With `tables`, yield each input's table of windows on the way."""
-    counts = Counter(given.person_id or given.name for given in inputs)
-    with_several = frozenset(person_id for person_id, count in counts.items() if count > 1)
-    work = partial(_analysed, scorer, with_several, waves, tables)
+    work = partial(_analysed, scorer, waves, tables)
     in_utc = False
-    for table, found in running.each(work, inputs, scorer.model):
+    for table, found in running.each(work, _tasks(inputs), scorer.model):
         for findings in found:
             if _clocks_clash(findings, spool):
                 running.observer.finished(replace(findings.part.outcome, error=MIXED_CLOCKS))
@@ -68,12 +74,23 @@ def collect(
         running.observer.note(IN_UTC)
 
 
+def _tasks(inputs: Sequence[Input]) -> list[_Task]:
+    """Take an input that names no person for one, also where two in memory have the same name."""
+    people = []
+    seen: Counter[str] = Counter()
+    for given in inputs:
+        seen[given.name] += 1
+        unique_name = given.name if seen[given.name] == 1 else f"{given.name} ({seen[given.name]})"
+        people.append(given.person_id or unique_name)
+    counts = Counter(people)
+    return [_Task(given, person, counts[person] > 1) for given, person in zip(inputs, people, strict=True)]
+
+
 def _analysed(
-    scorer: Scorer, with_several: frozenset[str], waves: bool, tables: bool, given: Input
+    scorer: Scorer, waves: bool, tables: bool, task: _Task
 ) -> tuple[tuple[pl.DataFrame | None, list[Findings]], Outcome]:
-    analysis = analyse(given, scorer, beats=True)
-    shared = (given.person_id or given.name) in with_several
-    found = findings_of(analysis, scorer.model.config, waves, shared)
+    analysis = analyse(task.input, scorer, beats=True)
+    found = findings_of(analysis, task.person_id, scorer.model.config, waves, task.has_others)
     return (analysis.windows if tables else None, found), analysis.outcome
 
 

@@ -37,15 +37,18 @@ def gives_heart_rate(config: Config) -> bool:
     return bool(config.pulse) or any(_is_heart_rate(head) for head in config.heads)
 
 
-def findings_of(analysis: Analysis, config: Config, waves: bool, shared: bool) -> list[Findings]:
-    """Reduce an analysis to findings for each person in it.
+def findings_of(
+    analysis: Analysis, person_id: str, config: Config, waves: bool, has_others: bool
+) -> list[Findings]:
+    """Reduce an analysis to findings for `person_id`, or for each person that a file of windows names.
 
-    A page needs the `waves`. `shared` says that the person has other recordings, which may repeat this one.
+    A page needs the `waves`. A person who `has_others` may have this signal in another recording too.
     """
     rows = analysis.windows.filter(pl.col("status") != "gap")
     windows = rows.select("start_s", pl.col("status").cast(pl.String), *_results(config, rows.columns))
     if analysis.recording is None:
-        return list(_precut_findings(analysis, windows, rows.get_column("person_id", default=None)))
+        people = pl.lit(rows.get_column("person_id", default=None)).cast(pl.String).fill_null(person_id)
+        return list(_precut_findings(analysis, windows.with_columns(person_id=people)))
 
     recording, given = analysis.recording, analysis.input
     ecg_channel = None
@@ -55,8 +58,8 @@ def findings_of(analysis: Analysis, config: Config, waves: bool, shared: bool) -
     digest = _digest(recording.samples[::stride].tobytes())
     covariates = dict(given.covariates)
     part = Part(analysis.outcome, given.path, given.options, covariates, digest, recording.start, ecg_channel)
-    landmarks = _landmarks(recording) if shared else None
-    return [Findings(given.person_id or given.name, part, windows, analysis.beats, landmarks)]
+    landmarks = _landmarks(recording) if has_others else None
+    return [Findings(person_id, part, windows, analysis.beats, landmarks)]
 
 
 def _results(config: Config, columns: list[str]) -> Iterator[pl.Expr]:
@@ -99,9 +102,7 @@ def _landmarks(recording: Recording) -> pl.DataFrame:
     return found.select("digest", time_s=time_s, whole=pl.col("position") == WHOLE)
 
 
-def _precut_findings(
-    analysis: Analysis, windows: pl.DataFrame, people: pl.Series | None
-) -> Iterator[Findings]:
+def _precut_findings(analysis: Analysis, windows: pl.DataFrame) -> Iterator[Findings]:
     """Split a file of windows by person. Its waves are always kept, since they tell a repeated window."""
     source, given = analysis.source, analysis.input
     step = max(round(source.conditioning.rate / PPG_RATE), 1)
@@ -110,7 +111,6 @@ def _precut_findings(
     windows = windows.with_columns(
         ppg=pl.concat([pl.Series(dtype=pl.Binary), *waves]),
         ecg=pl.lit(None, pl.Binary),
-        person_id=pl.lit(people).cast(pl.String).fill_null(given.person_id or given.name),
     )
     for (person_id,), own in windows.group_by("person_id", maintain_order=True):
         digest = _digest(own["start_s"].to_numpy().tobytes() + own["ppg"][0])
