@@ -1,38 +1,30 @@
-"""Rebuild the bundled `base` from the open corpus and simulated signal. It never sees a labelled cohort."""
+"""Rebuild the bundled `base` from random weights. Run it again to resume. It never sees a labelled cohort."""
 
-from dataclasses import asdict
+import sources
+from common import BUILD, WEIGHTS, Log
 
-import torch
-from common import DEVICE, READOUTS, WEIGHTS, Log, material
-from lessons.mixture import Mixture, Shares
-from lessons.student import POOLING, Student, teach
-from safetensors.torch import save_file
+import himae
+from himae.training.pretraining.tasks import Tasks
+from himae.training.synthetic.mixture import SHARES
 
-from himae import Model
-from himae.models.config import Config
-from himae.nn import HiMAE
-from himae.nn.weights import to_arrays
-
-SHARES = Shares(
-    simulated=12, inverted=17, spliced=10, runners=12, wrists=4, unlabelled=4, pulseless=1, masked=4
-)
-STEPS, LEARNING_RATE = 48_000, 2e-3
+SETTINGS = himae.Pretraining(batch=128, windows=2_400_000, learning_rate=3e-3, round_windows=60_000)
 
 
-def trained(mixture: type[Mixture] = Mixture, shares: Shares = SHARES, steps: int = STEPS) -> Student:
-    torch.manual_seed(0)
-    student = Student(HiMAE()).to(DEVICE)
-    teach(student, mixture(material("train"), shares, student.answers), steps, LEARNING_RATE, Log())
-    return student
-
-
-def as_model(student: Student, shares: Shares = SHARES, steps: int = STEPS) -> Model:
-    provenance = {"recipe": "recipes/base.py", "steps": steps, "learning_rate": LEARNING_RATE}
-    config = Config(pooling=POOLING, provenance=provenance | {"batch": asdict(shares)})
-    return Model(config, to_arrays(student.network))
+def tasks(shares: dict[str, float]) -> Tasks:
+    """Return the synthetic tasks, with real beat sequences and the intensive-care records that are not set aside."""
+    parts = ("train", "validation")
+    records = {record for part in parts for record in sources.intensive_care_beats(part)["record"]}
+    return Tasks(
+        shares,
+        sequences={part: sources.sequences(part) for part in parts},
+        annotated={part: sources.annotated(part) for part in parts},
+        annotated_people={f"{sources.INTENSIVE_CARE}-{record}" for record in records},
+    )
 
 
 if __name__ == "__main__":
-    student = trained()
-    as_model(student).save(WEIGHTS / "base")
-    save_file(student.readouts(), READOUTS)
+    with_beats = tasks(SHARES | {"annotated": 11})
+    model = himae.pretrain(
+        sources.corpus(), BUILD / "base", SETTINGS, tasks=with_beats, overwrite=True, observer=Log()
+    )
+    model.save(WEIGHTS / "base", overwrite=True)

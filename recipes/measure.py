@@ -27,7 +27,7 @@ def scored(windows: np.ndarray, rows: pl.DataFrame) -> pl.DataFrame:
 
 
 def show(title: str, rows: pl.DataFrame, statistic) -> None:
-    """A figure with its 95% interval over participants. An expression stands for its mean."""
+    """Return a figure with its 95% interval over participants. An expression stands for its mean."""
     people = rows["person_id"].rank("dense").to_numpy().astype(int) - 1
     if isinstance(statistic, pl.Expr):
         replicates = Bootstrap.draw(people).mean(rows.select(statistic).to_series().to_numpy())

@@ -1,131 +1,155 @@
-"""Rebuild the bundled `screen` from `base` and the arrhythmia cohort.
+"""Rebuild the bundled `screen` from `base` and the arrhythmia cohort. Run it again to resume.
 
-The cohort is small, so the recipe is cross-validated by patient, and then run once more on everyone. The
-out-of-fold scores give the calibration, the thresholds and the model card's figures.
+`base` is fine-tuned once for each fold of the patients, and the shipped weights are the mean of those runs.
+The cohort is small, so the calibration and the thresholds come from the out-of-fold scores.
 """
 
 from dataclasses import asdict, replace
 
+import base
 import numpy as np
 import polars as pl
+import sources
 import torch
-from common import BUILD, DEVICE, READOUTS, WEIGHTS, Log, arrhythmia, corpus, material
-from lessons.material import sorted_windows
-from lessons.mixture import Mixture, Shares
-from lessons.rhythms import RHYTHMS
-from lessons.student import Student, teach
-from refit import refitted
-from safetensors.torch import load_file
+from common import BUILD, WEIGHTS, Log
+from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
-from torch.optim.swa_utils import AveragedModel
 
 import himae
 from himae import Model
 from himae.cohorts.cohort import Cohort
-from himae.cohorts.splits import k_folds
+from himae.cohorts.seen import record_seen, without_seen
+from himae.cohorts.splits import k_folds, pretraining_split
 from himae.models.config import Head
-from himae.nn import PooledEncoder
-from himae.nn.weights import to_arrays
 from himae.stats.thresholds import threshold_at_specificity
+from himae.training.pretraining.loop import fit
+from himae.training.pretraining.tasks import synthetic_objective
+from himae.training.synthetic.mixture import Patients
+from himae.training.synthetic.rhythms import RHYTHMS
 
-FOLDS = 5
-FLAGS = ("pvc", "af")
-HEADS = (
-    *(Head(name, "binary", ("0", "1")) for name in FLAGS),
+FOLDS = 4
+SETTINGS = himae.Pretraining(batch=128, windows=100_000, learning_rate=8e-4, round_windows=None)
+SHARES = {
+    "patients": 28,
+    "annotated": 12,
+    "modelled": 9,
+    "deconvolved": 9,
+    "spliced": 9,
+    "resting": 5,
+    "runners": 10,
+    "real": 6,
+    "pulseless": 4,
+    "undersampled": 1,
+}
+YES_OR_NO = ("0", "1")
+HEADS = (  # the first outputs of the synthetic tasks
+    Head("pvc", "binary", YES_OR_NO),
+    Head("af", "binary", YES_OR_NO),
     Head("heart_rate", "regression"),
-    Head("quality", "binary", ("0", "1")),
+    Head("quality", "binary", YES_OR_NO),
+    Head("upright", "binary", YES_OR_NO),
 )
-TUNING = Shares(simulated=1, inverted=3, spliced=9, runners=8, wrists=3, pulseless=1, patients=39)
-RUNS, STEPS, LEARNING_RATE, EMPHASIS = 3, 600, 3e-3, 4
-# Among the cohort's other windows, most of which hold another arrhythmia. A lower threshold for AF would flag
-# deep breathing on a healthy wrist.
-SPECIFICITY = {"pvc": 0.95, "af": 0.962}
-WRISTS_SCORED = 0.27  # of the validation participants; a more lenient gate lets wrong heart rates through
+SPECIFICITY = {"pvc": 0.95, "af": 0.95}  # among the cohort's other windows, most with another arrhythmia
+WRISTS_SCORED = 0.28  # of the validation participants' Empatica windows
+OUT_OF_FOLD = BUILD / "screen-out-of-fold.parquet"
 
 
-def with_patients(rows: np.ndarray) -> dict[str, torch.Tensor]:
-    """Rare rhythms are drawn more often."""
-    store = arrhythmia()
-    table = store.rows()[rows].select(
-        rhythms=pl.col("rhythm").replace_strict({name: i for i, name in enumerate(RHYTHMS)}),
-        patient_odds=pl.len().over("rhythm") ** -0.5,
+def patients(indices: np.ndarray) -> Patients:
+    """Take some of the cohort's windows. Rare rhythms, and patients with few windows of one, weigh more."""
+    store = sources.arrhythmia()
+    evenly = pl.len().over("rhythm", "person_id") ** -0.3
+    table = store.rows()[indices].select(
+        rhythm=pl.col("rhythm").replace_strict({name: code for code, name in enumerate(RHYTHMS)}),
+        weight=evenly / pl.len().over("rhythm") ** 0.5,
     )
-    arrays = {"patients": store[rows]} | {column.name: column.to_numpy() for column in table}
-    return material("train") | {name: torch.tensor(values, device=DEVICE) for name, values in arrays.items()}
+    return Patients(torch.tensor(store[indices]), *(torch.tensor(column.to_numpy()) for column in table))
 
 
-def start() -> Student:
-    student = Student(himae.load(WEIGHTS / "base").module())
-    student.load_state_dict(load_file(READOUTS), strict=False)
-    return student.to(DEVICE)
-
-
-def tuned(known: dict[str, torch.Tensor], seed: int) -> Student:
-    torch.manual_seed(seed)
-    student, mixture = start(), Mixture(known, TUNING, spoilt=0.15)
-    teach(student, mixture, STEPS, LEARNING_RATE, Log(), emphasis=EMPHASIS)
-    return student
-
-
-def averaged(known: dict[str, torch.Tensor]) -> Student:
-    """Short runs from one start stay close enough for their weights to be averaged."""
-    mean = AveragedModel(start(), use_buffers=True)
-    for seed in range(RUNS):
-        mean.update_parameters(tuned(known, seed))
-    return mean.module.eval()
-
-
-def trained(held_out: np.ndarray) -> Model:
-    known = with_patients(np.setdiff1d(np.arange(len(arrhythmia())), held_out))
-    student, base = averaged(known), himae.load(WEIGHTS / "base").config
-    weight, bias = refitted(student, start(), known)
-    provenance = {"recipe": "recipes/screen.py", "runs": RUNS, "steps": STEPS, "learning_rate": LEARNING_RATE}
-    provenance |= {"batch": asdict(TUNING), "started_from": base.provenance}
-    config = replace(base, heads=HEADS, gate="quality", provenance=provenance)
-    encoder = to_arrays(PooledEncoder(student.network.encoder, base.pooling))
-    return Model(config, encoder | {"linear.weight": weight, "linear.bias": bias})
-
-
-def out_of_fold(models: list[Model], folds: list[np.ndarray]) -> pl.DataFrame:
-    store, parts = arrhythmia(), []
-    for fold, (model, rows) in enumerate(zip(models, folds, strict=True)):
-        x = store[rows]
-        at_25_hz = model.score_conditioned(model.config.conditioning.apply(x[:, ::4]))
-        scores = {f"{name}_score": values for name, values in model.score_conditioned(x).items()}
-        parts.append(
-            store.rows()[rows].with_columns(
-                fold=fold, **scores, **{f"{name}_25": at_25_hz[name] for name in FLAGS}
-            )
+def fine_tuned(start: Model, fold: int, held_out: np.ndarray) -> Model:
+    """Fine-tune on all patients but those of one fold, and keep the encoder, the pulse head and `HEADS`."""
+    folder = BUILD / "screen" / f"fold-{fold}"
+    run = {"settings": asdict(SETTINGS), "shares": SHARES, "folds": FOLDS}
+    run["started_from"] = without_seen(start.config.provenance)
+    if (folder / "config.json").exists() and himae.load(folder).config.provenance == run:
+        return himae.load(folder)
+    corpus, settings = sources.corpus(), replace(SETTINGS, seed=fold + 1)
+    split = pretraining_split(corpus, 0, Log())
+    del split["test"]
+    cohort = patients(np.setdiff1d(np.arange(len(sources.arrhythmia())), held_out))
+    tasks = replace(base.tasks(SHARES), patients=cohort, corpus_windows=25_000)
+    objective = synthetic_objective(start.module(), start, corpus, split, settings, tasks)
+    with fit(objective, repr(run), folder, Log()):
+        arrays = objective.network.arrays()
+        kept = {name: array for name, array in arrays.items() if name.startswith(("encoder.", "pulse."))}
+        kept |= {f"linear.{part}": arrays[f"tasks.{part}"][: len(HEADS)] for part in ("weight", "bias")}
+        config = replace(
+            start.config, heads=HEADS, tasks=(), gate="quality", polarity="upright", provenance=run
         )
-    return pl.concat(parts)
+        model = Model(config, kept)
+        model.save(folder, overwrite=True)
+    return model
 
 
-def finished(model: Model, table: pl.DataFrame) -> tuple[Model, pl.DataFrame]:
-    """The model and its out-of-fold scores, both calibrated; and the model with its thresholds."""
-    weight, bias, thresholds = model.arrays["linear.weight"].copy(), model.arrays["linear.bias"].copy(), {}
-    for i, name in enumerate(FLAGS):
-        score = table[f"{name}_score"].cast(float).clip(1e-7, 1 - 1e-7).to_numpy()[:, None]
-        platt = LogisticRegression().fit(logits := np.log(score / (1 - score)), table[name])
-        weight[i], bias[i] = (
-            weight[i] * platt.coef_.item(),
-            bias[i] * platt.coef_.item() + platt.intercept_.item(),
-        )
-        table = table.with_columns(
-            pl.Series(f"{name}_score", calibrated := platt.predict_proba(logits)[:, 1])
-        )
-        thresholds[name] = threshold_at_specificity(table[name].to_numpy(), calibrated, SPECIFICITY[name])
-    wrists, rows = sorted_windows(corpus(), "validation")
-    quality = model.score_conditioned(wrists[rows["device"] == "Empatica E4"])["quality"]
+def logits(model: Model, windows: np.ndarray) -> dict[str, np.ndarray]:
+    """Compute each head's output before its activation."""
+    outputs = model.features(windows) @ model.arrays["linear.weight"].T + model.arrays["linear.bias"]
+    return dict(zip(model.config.outputs, outputs.T, strict=True))
+
+
+def out_of_fold(model: Model, held_out: np.ndarray) -> pl.DataFrame:
+    """Score a fold's patients, also from 25 Hz."""
+    store = sources.arrhythmia()
+    windows = store[held_out]
+    at_25_hz = logits(model, model.config.conditioning.apply(windows[:, ::4]))
+    columns = {f"{name}_logit": values for name, values in logits(model, windows).items()}
+    return store.rows()[held_out].with_columns(
+        **columns, **{f"{name}_25": at_25_hz[name] for name in SPECIFICITY}
+    )
+
+
+def calibrated(model: Model, table: pl.DataFrame) -> tuple[Model, pl.DataFrame]:
+    """Fit the flags' probabilities and thresholds to the out-of-fold logits, and set the gate."""
+    weight, bias = model.arrays["linear.weight"].copy(), model.arrays["linear.bias"].copy()
+    thresholds = {}
+    for row, name in enumerate(SPECIFICITY):
+        platt = LogisticRegression().fit(table.select(f"{name}_logit"), table[name])
+        slope, offset = platt.coef_.item(), platt.intercept_.item()
+        weight[row] *= slope
+        bias[row] = bias[row] * slope + offset
+        scores = expit(slope * table[f"{name}_logit"].cast(pl.Float64).to_numpy() + offset)
+        table = table.with_columns(pl.Series(f"{name}_score", scores))
+        thresholds[name] = threshold_at_specificity(table[name].to_numpy(), scores, SPECIFICITY[name])
+    wrists, rows = sources.wrists("validation")
+    quality = expit(logits(model, wrists[rows["device"] == "Empatica E4"])["quality"])
     thresholds["quality"] = float(np.quantile(quality, 1 - WRISTS_SCORED))
-    heads = tuple(replace(head, threshold=thresholds.get(head.name)) for head in model.config.heads)
-    return Model(
-        replace(model.config, heads=heads), model.arrays | {"linear.weight": weight, "linear.bias": bias}
-    ), table
+    heads = tuple(replace(head, threshold=thresholds.get(head.name)) for head in HEADS)
+    arrays = model.arrays | {"linear.weight": weight, "linear.bias": bias}
+    return Model(replace(model.config, heads=heads), arrays), table
+
+
+def main() -> None:
+    """Train the folds, and ship their mean."""
+    start, store = himae.load(WEIGHTS / "base"), sources.arrhythmia()
+    folds = [split["test"] for split in k_folds(Cohort.of(store, list(SPECIFICITY)), FOLDS, 0)]
+    models = [fine_tuned(start, fold, held_out) for fold, held_out in enumerate(folds)]
+    table = pl.concat(
+        out_of_fold(models[fold], held_out).with_columns(fold=fold) for fold, held_out in enumerate(folds)
+    )
+
+    mean = {name: np.mean([model.arrays[name] for model in models], axis=0) for name in models[0].arrays}
+    seen = record_seen(store, np.arange(len(store)), inherited=start.config.provenance)
+    provenance = {"recipe": "recipes/screen.py", **models[0].config.provenance, "seen": seen}
+    model, table = calibrated(Model(replace(models[0].config, provenance=provenance), mean), table)
+    table.write_parquet(OUT_OF_FOLD)
+
+    wrists, _ = sources.wrists("validation")
+    labels = {
+        name: np.r_[store.rows()[name].cast(pl.Float64), np.full(len(wrists), np.nan)] for name in SPECIFICITY
+    }
+    model = model.with_int8_check(np.vstack([store[np.arange(len(store))], wrists]), labels)
+    Log().note(f"int8: {model.config.int8_check}")
+    model.save(WEIGHTS / "screen", overwrite=True)
 
 
 if __name__ == "__main__":
-    folds = [split["test"] for split in k_folds(Cohort.of(arrhythmia(), list(FLAGS)), FOLDS, 0)]
-    models = [trained(rows) for rows in folds]
-    model, table = finished(trained(np.array([], int)), out_of_fold(models, folds))
-    table.write_parquet(BUILD / "screen-out-of-fold.parquet")
-    model.save(WEIGHTS / "screen")
+    main()

@@ -8,9 +8,9 @@ import himae
 
 # From the lowest floor to the highest. A module lives on the floor with the longest name that it starts with.
 FLOORS = (
-    "errors", "observer", "output", "parallel", "signal", "simulation", "readers", "stats", "models.config",
-    "engine", "nn", "models", "cohorts", "sklearn", "report", "analysis", "evaluation", "training", "export",
-    "bench", "cli", "__main__",
+    "errors", "observer", "output", "parallel", "signal", "simulation", "readers", "batch", "stats",
+    "models.config", "models.outputs", "engine", "monitor", "nn", "models", "cohorts", "sklearn", "report",
+    "analysis", "evaluation", "training", "export", "bench", "cli", "__main__",
 )  # fmt: skip
 ROOT = Path(himae.__file__).parent
 

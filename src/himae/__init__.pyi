@@ -1,11 +1,15 @@
 from . import nn as nn
 from . import sklearn as sklearn
+from .analysis.screening import beats as beats
 from .analysis.screening import embed as embed
 from .analysis.screening import screen as screen
 from .analysis.stream import Stream as Stream
+from .analysis.summary import Summary as Summary
+from .analysis.summary import summary as summary
 from .cohorts.prepare import prepare as prepare
 from .errors import HimaeError as HimaeError
 from .errors import InputError as InputError
+from .errors import OutputError as OutputError
 from .errors import UsageError as UsageError
 from .evaluation import evaluate as evaluate
 from .models.model import Model as Model

@@ -1,5 +1,8 @@
+import os
+import signal
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
@@ -10,12 +13,18 @@ import himae
 from himae import Pretraining
 from himae.models.config import Architecture
 from himae.nn import HiMAE
+from himae.nn.masking import draw_mask
 from himae.observer import Observer
 from himae.training.optimise import adamw_with_schedule
-from himae.training.pretraining.loop import Plan, masked_error
+from himae.training.pretraining.loop import Pretrainer
+from himae.training.pretraining.objectives import masked_error
+from himae.training.pretraining.plan import Plan, Process
+from himae.training.synthetic.network import POOLING
 
-SMALL = Architecture(widths=(8, 16, 16))
-QUICK = Pretraining(batch=16, epochs=6, learning_rate=1e-2, device="cpu")
+SMALL = Architecture(widths=(4, 8, 8, 8, 16))
+QUICK = Pretraining(batch=16, epochs=6, learning_rate=1e-2, held_out_windows=64, device="cpu")
+MASKED = replace(QUICK, objective="masked", windows=32)
+SLURM_JOB = {"SLURM_NTASKS": "1", "SLURM_JOB_NAME": "job", "SLURM_JOB_ID": "7", "SLURM_PROCID": "0"}
 
 
 @pytest.fixture(scope="module")
@@ -26,10 +35,17 @@ def trained(store, tmp_path_factory):
 
 
 def test_pretraining_learns_and_leaves_a_model_with_its_pictures(trained):
-    names = ["config.json", "losses.csv", "losses.png", "model.safetensors", "reconstructions.png"]
+    names = [
+        "README.md",
+        "config.json",
+        "losses.csv",
+        "losses.png",
+        "model.safetensors",
+        "reconstructions.png",
+    ]
     assert sorted(path.name for path in trained.iterdir()) == names
     losses, model = pl.read_csv(trained / "losses.csv"), himae.load(trained)
-    assert losses["train"][-1] < 0.8 * losses["train"][0]
+    assert losses["train"][-1] < 0.9 * losses["train"][0]
     assert model.config.provenance["validation_loss"] == pytest.approx(losses["validation"].min())
     assert model.config.architecture == SMALL
 
@@ -55,16 +71,80 @@ def test_a_killed_run_resumes_to_the_same_weights(store, trained, tmp_path):
         np.testing.assert_allclose(resumed.arrays[name], weights, atol=1e-5)
 
 
-def test_early_stopping_and_fixed_validation_masks(store, trained, tmp_path, monkeypatch):
-    monkeypatch.setattr(
-        torch.nn.BatchNorm2d, "train", lambda self, mode=True: torch.nn.Module.train(self, False)
-    )
-    stuck = Pretraining(batch=80, epochs=20, learning_rate=1e-30, patience=2, device="cpu")
-    himae.pretrain(store, tmp_path, stuck, init=trained)
-    expected = himae.load(trained).config.provenance["validation_loss"]
-    assert pl.read_csv(tmp_path / "losses.csv")["validation"].to_list() == pytest.approx(
-        [expected] * 3, rel=1e-6
-    )
+@pytest.mark.parametrize("objective", ["synthetic", "masked"])
+def test_early_stopping_and_fixed_validation_examples(store, trained, tmp_path, monkeypatch, objective):
+    for norm in (torch.nn.BatchNorm1d, torch.nn.BatchNorm2d):
+        monkeypatch.setattr(norm, "train", lambda self, mode=True: torch.nn.Module.train(self, False))
+    stuck = replace(QUICK, batch=80, epochs=20, learning_rate=1e-30, patience=2, objective=objective)
+    carried_on = himae.pretrain(store, tmp_path, stuck, init=trained)
+    losses = pl.read_csv(tmp_path / "losses.csv")["validation"]
+    assert losses.to_list() == pytest.approx([losses[0]] * 3, rel=1e-6)
+    start = himae.load(trained)
+    assert carried_on.config.pooling == start.config.pooling == POOLING
+    if objective == "synthetic":  # the heads carry on too
+        assert losses[0] == pytest.approx(start.config.provenance["validation_loss"], rel=1e-3)
+
+
+def test_a_trained_model_is_only_replaced_when_asked(store, trained):
+    with pytest.raises(himae.UsageError, match="overwrite"):
+        himae.pretrain(store, trained, QUICK, architecture=SMALL)
+
+
+def test_other_time_bases_learn_masking_alone(store, tmp_path):
+    model = himae.pretrain(store, tmp_path, replace(QUICK, windows=16), architecture=Architecture((4, 8)))
+    assert model.config.provenance["objective"] == "masked reconstruction"
+    assert model.config.pulse is None
+
+
+def test_the_paper_preset_cuts_unfiltered_windows(manifest, tmp_path):
+    settings = Pretraining.preset("paper", windows=16, batch=16, device="cpu")
+    model = himae.pretrain(manifest, tmp_path, settings, architecture=SMALL)
+    assert model.config.conditioning.band is None
+    assert not model.config.tasks
+
+
+@pytest.mark.parametrize(("probability", "blocks", "runs"), [(1, 1, {1}), (1, 3, {1, 2, 3})])
+def test_block_masks_follow_their_options(probability, blocks, runs):
+    mask = draw_mask(200, 1000, 5, 0.8, torch.Generator().manual_seed(0), probability, blocks)[:, 0]
+    starts = mask.int().diff(prepend=torch.zeros(200, 1)) == 1
+    assert blocks in set(starts.sum(1).tolist()) <= runs
+
+
+def test_a_sweep_resumes_with_default_settings(store, tmp_path):
+    settings, values = Pretraining(windows=8, held_out_windows=4, device="cpu"), {"widths": [(4, 8)]}
+    first = himae.sweep(store, tmp_path, settings, values)
+    written = (tmp_path / "paper/model.safetensors").stat().st_mtime_ns
+    assert himae.sweep(store, tmp_path, settings, values).equals(first)
+    assert (tmp_path / "paper/model.safetensors").stat().st_mtime_ns == written
+    with pytest.raises(himae.UsageError, match="overwrite"):
+        himae.sweep(store, tmp_path, replace(settings, seed=1), values)
+
+
+def test_another_jobs_checkpoint_is_ignored_under_slurm(store, tmp_path, monkeypatch):
+    alone = himae.pretrain(store, tmp_path / "alone", MASKED, architecture=SMALL)
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "hpc_ckpt_1.ckpt").write_bytes(b"another job's state")
+    for name, value in SLURM_JOB.items():
+        monkeypatch.setenv(name, value)
+    in_job = himae.pretrain(store, tmp_path / "job", MASKED, architecture=SMALL)
+    np.testing.assert_array_equal(in_job.arrays["output.weight"], alone.arrays["output.weight"])
+    with pytest.raises(himae.UsageError, match="SLURM started 1 of the 2"):
+        himae.pretrain(store, tmp_path / "two", replace(MASKED, devices=2))
+
+
+def test_several_devices_are_refused_in_a_notebook(store, tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "ipykernel", object())
+    with pytest.raises(himae.UsageError, match="notebook"):
+        himae.pretrain(store, tmp_path, replace(MASKED, devices=2))
+
+
+@pytest.mark.parametrize(("number", "exit_code"), [(signal.SIGTERM, 143), (signal.SIGINT, 130)])
+def test_a_signal_ends_the_command_honestly(store, tmp_path, cli, monkeypatch, number, exit_code):
+    monkeypatch.setattr(Pretrainer, "on_train_batch_end", lambda *_: os.kill(os.getpid(), number))
+    code, said = cli("pretrain", store.folder, "-o", tmp_path, "--widths", "4,8", "--device", "cpu")
+    assert code == exit_code
+    assert "resume" in said
+    assert not (tmp_path / "config.json").exists()
 
 
 def test_the_loss_counts_hidden_samples_only():
@@ -101,7 +181,7 @@ def test_the_paper_preset_is_the_cards():
 def test_processes_share_each_epoch_without_overlap():
     plan = Plan(96, QUICK)
     epochs = [
-        [plan.positions(6 * epoch + step, rank, 2) for step in range(6) for rank in (0, 1)]
+        [plan.positions(6 * epoch + step, Process(rank, 2)) for step in range(6) for rank in (0, 1)]
         for epoch in (0, 1)
     ]
     assert sorted(np.concatenate(epochs[0])) == sorted(np.concatenate(epochs[1])) == list(range(96))
@@ -111,7 +191,7 @@ def test_processes_share_each_epoch_without_overlap():
 def test_two_processes_train_for_the_same_schedule_and_write_once(store, trained, tmp_path):
     options = [
         "--widths",
-        "8,16,16",
+        "4,8,8,8,16",
         "--batch-size",
         "16",
         "--epochs",

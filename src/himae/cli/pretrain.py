@@ -1,7 +1,7 @@
-"""himae prepare, pretrain and sweep"""
+"""The commands prepare, pretrain and sweep."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import typer
 from typer import Option
@@ -15,6 +15,18 @@ KERNEL = Option(metavar="N", help="Steps that a convolution spans.", rich_help_p
 STRIDE = Option(metavar="N", help="By how much each stage shortens time.", rich_help_panel=o.SHAPE)
 PATCH = Option(metavar="N", help="Samples masked together.", rich_help_panel=o.SHAPE)
 MASK_RATIO = Option(metavar="SHARE", help="The share of patches masked.", rich_help_panel=o.SHAPE)
+OBJECTIVE = Option(
+    help="The synthetic tasks beside masking, or masking alone.",
+    show_default="synthetic",
+    rich_help_panel=o.LEARNING,
+)
+BLOCK_PROBABILITY = Option(
+    metavar="SHARE",
+    help="The share of masks that hide blocks.",
+    show_default="0.5",
+    rich_help_panel=o.LEARNING,
+)
+BLOCKS = Option(metavar="N", help="Blocks in such a mask.", show_default="4", rich_help_panel=o.LEARNING)
 
 
 def prepare(
@@ -25,17 +37,23 @@ def prepare(
         float | None, Option(help="Seconds between window starts.", show_default="no overlap")
     ] = None,
     window: o.Window = None,
+    unfiltered: Annotated[
+        bool, Option("--unfiltered", help="Only scale each window, as the paper does.")
+    ] = False,
     reading: o.Reading,
     running: o.Workers,
+    overwrite: o.Overwrite = False,
 ) -> None:
     """Cut a corpus or cohort into a window store. A killed run resumes.
 
     Example: `himae prepare manifest.csv -o store`
     """
+    from himae.signal.conditioning import Conditioning
+
+    cutting = {"window": window, "hop": hop, "conditioning": Conditioning(band=None) if unfiltered else None}
+    options: dict[str, Any] = cutting | vars(reading) | vars(running)
     with reporting() as reporter:
-        store = himae.prepare(
-            data, output, window=window, hop=hop, observer=reporter, **vars(reading), **vars(running)
-        )
+        store = himae.prepare(data, output, overwrite=overwrite, observer=reporter, **options)
         say(f"Wrote {len(store):,} windows to {output}")
 
 
@@ -45,6 +63,9 @@ def pretrain(
     *,
     init: Annotated[str | None, Option(help="Carry on from this model's weights, such as base.")] = None,
     learning: o.Learning,
+    objective: Annotated[Literal["synthetic", "masked"] | None, OBJECTIVE] = None,
+    block_probability: Annotated[float | None, BLOCK_PROBABILITY] = None,
+    blocks: Annotated[int | None, BLOCKS] = None,
     widths: Annotated[str | None, WIDTHS] = None,
     kernel: Annotated[int | None, KERNEL] = None,
     stride: Annotated[int | None, STRIDE] = None,
@@ -56,8 +77,9 @@ def pretrain(
         int, Option(help="GPUs, or CPU processes, on each node.", rich_help_panel=o.RUNNING)
     ] = 1,
     nodes: Annotated[int, Option(help="Machines, under torchrun or SLURM.", rich_help_panel=o.RUNNING)] = 1,
+    overwrite: o.Overwrite = False,
 ) -> None:
-    """Train the autoencoder by masked reconstruction. A killed run resumes.
+    """Pretrain the encoder on unlabelled recordings. A killed run resumes.
 
     Example: `himae pretrain store -o my-base --init base`
     """
@@ -71,12 +93,26 @@ def pretrain(
         mask_ratio=mask_ratio,
     )
     architecture = Architecture(**shape) if shape else None
-    settings = himae.Pretraining.preset(**vars(learning), devices=devices, nodes=nodes)
+    settings = himae.Pretraining.preset(
+        **vars(learning),
+        objective=objective,
+        block_probability=block_probability,
+        blocks=blocks,
+        devices=devices,
+        nodes=nodes,
+    )
     with reporting() as reporter:
         himae.pretrain(
-            data, output, settings, architecture=architecture, init=init, window=window, observer=reporter,
+            data,
+            output,
+            settings,
+            architecture=architecture,
+            init=init,
+            window=window,
+            overwrite=overwrite,
+            observer=reporter,
             **vars(reading),
-        )  # fmt: skip
+        )
 
 
 def sweep(
@@ -90,6 +126,7 @@ def sweep(
     mask_ratio: Annotated[list[float] | None, MASK_RATIO] = None,
     learning: o.Learning,
     reading: o.Reading,
+    overwrite: o.Overwrite = False,
 ) -> None:
     """Vary the architecture one setting at a time, and compare validation reconstruction error.
 
@@ -106,7 +143,9 @@ def sweep(
     )
     settings = himae.Pretraining.preset(**vars(learning))
     with reporting() as reporter:
-        table = himae.sweep(data, output, settings, values, observer=reporter, **vars(reading))
+        table = himae.sweep(
+            data, output, settings, values, overwrite=overwrite, observer=reporter, **vars(reading)
+        )
         print_table(
             ("Setting", "Value", "Parameters", "Error"),
             ((name, value or "", f"{size:,}", f"{loss:.4f}") for name, value, size, loss in table.rows()),

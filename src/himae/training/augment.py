@@ -14,19 +14,20 @@ OCTAVES = 6  # of a random response, from 0.25 Hz up
 
 
 def augment(x: Tensor, conditioning: Conditioning, stretch: bool = True) -> Tensor:
-    """`stretch` slows some hearts a little, so it must be off where a label could be a rate."""
+    """Alter conditioned windows. `stretch` slows some hearts, so it must be off if a label is a rate."""
     with x.device:
         x = recoloured(stretched(x) if stretch else x, conditioning.seconds)
         return condition(distorted(x, conditioning.seconds), conditioning)
 
 
 def stretched(x: Tensor) -> Tensor:
+    """Slow half of the windows by up to 15%."""
     lost = sometimes(len(x), 0.15)
     return sampled(x, lost * torch.rand_like(lost) + torch.linspace(0, 1, x.shape[1]) * (1 - lost))
 
 
 def recoloured(x: Tensor, seconds: float) -> Tensor:
-    """A smooth random gain and phase over frequency: the vendor's filter, and the tissue's."""
+    """Apply a smooth random gain and phase over frequency: the vendor's filter, and the tissue's."""
     count, length = x.shape
     octave = torch.log2(1 + 4 * torch.fft.rfftfreq(2 * length, seconds / length)) / OCTAVES
     gain, phase = sampled(torch.randn(2 * count, OCTAVES + 1), octave).chunk(2)
@@ -36,7 +37,7 @@ def recoloured(x: Tensor, seconds: float) -> Tensor:
 
 
 def distorted(x: Tensor, seconds: float) -> Tensor:
-    """A curved response, a drifting gain and baseline, and hiss, for windows that span about [-1, 1]."""
+    """Add a curved response, a drifting gain and baseline, and hiss to windows of about [-1, 1]."""
     count = len(x)
     x = x + sometimes(count, 0.25) * torch.randn(count, 1).sign() * x * x
     x = x * (sometimes(count, 0.2) * drift(x, 0.4 * seconds)).exp()
@@ -46,7 +47,7 @@ def distorted(x: Tensor, seconds: float) -> Tensor:
 
 
 def sometimes(count: int, largest: float, share: float = 0.5) -> Tensor:
-    """A column of values up to `largest` in a share of its rows, and 0 in the others."""
+    """Draw a column of values up to `largest` in a share of its rows, and 0 in the others."""
     return largest * torch.rand(count, 1) * (torch.rand(count, 1) < share)
 
 

@@ -9,11 +9,13 @@ from typing import Any
 import polars as pl
 
 from himae.cohorts.prepare import Data, open_data
+from himae.cohorts.store import Store
 from himae.models.config import Architecture
-from himae.models.model import CONFIG, load
+from himae.models.folder import CONFIG
+from himae.models.model import load
 from himae.observer import QUIET, Observer
-from himae.output import write_table
-from himae.training.pretrain import pretrain
+from himae.output import Kind, claim, table_with, write_table
+from himae.training.pretrain import PRETRAINED_FOLDER, conditioning_for, pretrain
 from himae.training.pretraining.settings import Pretraining
 
 VALUES: dict[str, Sequence[Any]] = {
@@ -23,6 +25,8 @@ VALUES: dict[str, Sequence[Any]] = {
     "stride": [3, 4],
     "mask_ratio": [0.5, 0.65, 0.9],
 }
+COLUMNS = ("setting", "value", "parameters", "validation_loss")
+SWEEP_FOLDER = {"sweep.csv": Kind("the table of a sweep", table_with(*COLUMNS))}
 
 
 def sweep(
@@ -31,36 +35,82 @@ def sweep(
     settings: Pretraining | None = None,
     values: Mapping[str, Sequence[Any]] | None = None,
     *,
+    overwrite: bool = False,
     observer: Observer = QUIET,
-    **reading: object,
+    **reading: Any,
 ) -> pl.DataFrame:
-    """Pretrain the paper's architecture and each variant into a folder of its own, and write `sweep.csv`.
+    """Pretrain the paper's architecture and variants of it by masked reconstruction, and compare them.
 
-    Finished variants are kept. Patch and mask ratio change the task itself: their errors say how hard it is.
+    Each variant gets a model folder inside `output`, and the same call again keeps those that are finished.
+    Patch and mask ratio change the task itself, so their errors only say how hard it is.
+
+    Parameters
+    ----------
+    data : path, table or Store
+        As for `pretrain`.
+    output : path
+        The folder for the variants and `sweep.csv`.
+    settings : Pretraining, optional
+        The objective is always masked reconstruction alone.
+    values : dict, optional
+        For each field of `Architecture` to vary, the values to try. By default five fields, in 12 variants.
+    overwrite : bool
+        Replace variants that were trained on other data or with other settings.
+    observer : Observer
+        Is told of progress.
+    **reading
+        The reading options of `himae.read`.
+
+    Returns
+    -------
+    polars.DataFrame
+        `setting`, `value`, `parameters` and `validation_loss`, with a row for each variant.
+
+    Raises
+    ------
+    UsageError
+        If `output` holds other models, or files that are not ours.
     """
-    settings, folder = settings or Pretraining(), Path(output)
-    variants = {Architecture(): ("paper", "")}
-    for name, options in (values or VALUES).items():
-        for value in options:
-            variants.setdefault(replace(Architecture(), **{name: value}), (name, _text(value)))
-    rows = []
-    with open_data(data, None, None, observer, **reading) as store:
-        wanted = {"settings": asdict(settings), "data": store.digest()}
-        for done, (architecture, (name, value)) in enumerate(variants.items()):
-            observer.progress("Variants", done, len(variants))
-            target = folder / "-".join(filter(None, (name, value)))
-            if not (target / CONFIG).exists() or any(
-                load(target).config.provenance.get(k) != v for k, v in wanted.items()
-            ):
-                pretrain(store, target, settings, architecture=architecture, observer=observer)
-            model = load(target)
-            size = sum(weight.numel() for weight in model.module().parameters())
-            rows.append((name, value or None, size, model.config.provenance["validation_loss"]))
-        observer.progress("Variants", len(variants), len(variants))
-    table = pl.DataFrame(rows, ["setting", "value", "parameters", "validation_loss"], orient="row")
+    settings, folder = replace(settings or Pretraining(), objective="masked"), Path(output)
+    variants = {Architecture(): ("paper", None)} | _variants(values or VALUES)
+    targets = {shape: folder / "-".join(filter(None, names)) for shape, names in variants.items()}
+    if not any(target.is_dir() for target in targets.values()) or (folder / "sweep.csv").exists():
+        claim(folder, SWEEP_FOLDER, overwrite)
+    with open_data(data, conditioning_for(data, settings, observer), None, observer, **reading) as store:
+        missing = [shape for shape, target in targets.items() if not _is_finished(target, store, settings)]
+        for shape in missing:
+            claim(targets[shape], PRETRAINED_FOLDER, overwrite)
+        for done, shape in enumerate(missing):
+            observer.progress("Variants", done, len(missing))
+            own = replace(settings, filtered=True)  # the store is cut already
+            pretrain(store, targets[shape], own, architecture=shape, overwrite=True, observer=observer)
+            observer.progress("Variants", done + 1, len(missing))
+    rows = [(*names, *_size_and_loss(targets[shape])) for shape, names in variants.items()]
+    table = pl.DataFrame(rows, COLUMNS, orient="row")
     write_table(table, folder / "sweep.csv")
     return table
 
 
-def _text(value: Any) -> str:
-    return "-".join(map(str, value)) if isinstance(value, Sequence) else str(value)
+def _variants(values: Mapping[str, Sequence[Any]]) -> dict[Architecture, tuple[str, str | None]]:
+    """Each architecture that differs from the paper's, with its setting and that setting's value as text."""
+    variants: dict[Architecture, tuple[str, str | None]] = {}
+    for name, options in values.items():
+        for value in options:
+            text = "-".join(map(str, value)) if isinstance(value, Sequence) else str(value)
+            variants[replace(Architecture(), **{name: value})] = name, text
+    variants.pop(Architecture(), None)
+    return variants
+
+
+def _is_finished(target: Path, store: Store, settings: Pretraining) -> bool:
+    if not (target / CONFIG).exists():
+        return False
+    provenance = load(target).config.provenance
+    wanted = asdict(replace(settings, filtered=True))
+    return provenance.get("data") == store.digest() and provenance.get("settings") == wanted
+
+
+def _size_and_loss(target: Path) -> tuple[int, float]:
+    model = load(target)
+    size = sum(weight.numel() for weight in model.module().parameters())
+    return size, model.config.provenance["validation_loss"]
