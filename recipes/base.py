@@ -11,7 +11,7 @@ SETTINGS = himae.Pretraining(batch=128, windows=2_400_000, learning_rate=3e-3, r
 
 
 def tasks(shares: dict[str, float]) -> Tasks:
-    """Return the synthetic tasks, with real beat sequences and the intensive-care records that are not set aside."""
+    """Add real beat sequences, and the intensive-care records that are not set aside, to the tasks."""
     parts = ("train", "validation")
     records = {record for part in parts for record in sources.intensive_care_beats(part)["record"]}
     return Tasks(

@@ -1,14 +1,14 @@
-"""Two ways to play a clean window's pulses at other beat times, apart from the lessons, to check them."""
+"""Two ways to play a clean window's pulses at other beat times, written apart from the tasks to check them."""
 
 import numpy as np
-from lessons.material import feet
 from scipy.signal.windows import hann
 
 from himae.signal.beats import find_upstrokes
+from himae.training.synthetic.corpus import find_feet
 
 
 def overlapped(window: np.ndarray, times: np.ndarray) -> np.ndarray:
-    """Each pulse keeps its shape and size, and fades into the next. No lesson is made this way."""
+    """Let each pulse keep its shape and size, and fade into the next. No task is made this way."""
     peaks, _ = find_upstrokes(window)
     starts, wave = np.rint(100 * times).astype(int) + 1000, np.zeros(3000)
     fade = hann(25)
@@ -25,8 +25,8 @@ def overlapped(window: np.ndarray, times: np.ndarray) -> np.ndarray:
 
 
 def stretched(window: np.ndarray, times: np.ndarray) -> np.ndarray:
-    """Each pulse is stretched evenly to its new interval, as in some of the lessons."""
-    edges, samples = feet(window), np.arange(len(window))
+    """Stretch each pulse evenly to its new interval, as some of the tasks do."""
+    edges, samples = find_feet(window), np.arange(len(window))
     levelled = window - np.interp(samples, edges, window[edges])
     beat = np.interp(samples / 100, times, range(len(times)))
     return np.interp(np.interp(beat % (len(edges) - 1), range(len(edges)), edges), samples, levelled)

@@ -60,7 +60,7 @@ class Pretraining(Settings):
         "patience": 3,
         "round_windows": None,
     }
-    MAY_BE_ZERO: ClassVar = ("seed", "weight_decay", "block_probability")
+    MAY_BE_ZERO: ClassVar[tuple[str, ...]] = (*Settings.MAY_BE_ZERO, "block_probability")
 
     batch: int | None = None
     learning_rate: float | None = None

@@ -52,7 +52,7 @@ class Annotated:
         """From evenly sampled recordings, systole up, and their beats as `Sequences.of` takes them."""
         signals, tables, excerpts, offset_s = [], [], [], 0.0
         for number, (name, recording) in enumerate(recordings.items()):
-            signal = _resampled(recording)
+            signal = resampled(recording)
             own = beats.filter(record=name).sort("time_s")
             own = own.with_columns(
                 pl.col("time_s").cast(pl.Float64) + pulse_delay(signal, own["time_s"].to_numpy())
@@ -63,18 +63,15 @@ class Annotated:
             signals.append(np.nan_to_num(signal))
             offset_s += len(signal) / RATE
         table, drawn = pl.concat(tables), pl.concat(excerpts)
-        arrays = (
-            np.concatenate(signals).astype(np.float32),
-            table["time_s"].to_numpy(),
-            table["kind"].to_numpy(),
+        return cls(
+            signal=torch.tensor(np.concatenate(signals)).float(),
+            times=torch.tensor(table["time_s"].to_numpy()),
+            kinds=torch.tensor(table["kind"].to_numpy()),
+            starts=torch.tensor(drawn["start_s"].to_numpy()),
+            weights=torch.tensor(_weights(drawn)),
+            clean=torch.tensor(drawn["clean"].to_numpy()),
+            rhythm_known=torch.tensor(drawn["rhythm_known"].to_numpy()),
         )
-        arrays += (
-            drawn["start_s"].to_numpy(),
-            _weights(drawn),
-            drawn["clean"].to_numpy(),
-            drawn["rhythm_known"].to_numpy(),
-        )
-        return cls(*map(torch.tensor, arrays))
 
     def draw(self, count: int) -> tuple[Tensor, Targets]:
         """Windows played a little faster or slower and through other sensors, and their targets."""
@@ -105,7 +102,8 @@ def pulse_delay(signal: NDArray, beats_s: NDArray) -> float:
     return float(DELAYS_S[np.interp(at, np.arange(len(slope)), slope).mean(axis=0).argmax()])
 
 
-def _resampled(recording: Recording) -> NDArray[np.float64]:
+def resampled(recording: Recording) -> NDArray[np.float64]:
+    """Resample a recording to `RATE`, centred and about as large as a conditioned window."""
     smooth = gaussian_filter1d(recording.samples, 0.3 * recording.rate / RATE)
     at = np.arange(0, len(smooth) - 1, recording.rate / RATE)
     signal = np.interp(at, np.arange(len(smooth)), smooth)

@@ -59,9 +59,15 @@ class Corpus:
             found = find_feet(windows[i])
             feet[i, : len(found)] = found / (windows.shape[1] - 1)
             cycles[i] = len(found) - 1
-        arrays = (windows.astype(np.float16), np.where(doubtful, np.float32("nan"), quality), weights)
-        arrays += (balanced(motion, device), _donor_weights(donor, person, device), feet, cycles)
-        return cls(*map(torch.tensor, arrays))
+        return cls(
+            windows=torch.tensor(windows).half(),
+            quality=torch.tensor(np.where(doubtful, np.nan, quality)).float(),
+            weights=torch.tensor(weights),
+            motion_weights=torch.tensor(balanced(motion, device)),
+            donor_weights=torch.tensor(_donor_weights(donor, person, device)),
+            feet=torch.tensor(feet),
+            cycles=torch.tensor(cycles),
+        )
 
     def draw(self, count: int) -> tuple[Tensor, Tensor]:
         """Windows at the rate of the made ones, and a column of their quality."""

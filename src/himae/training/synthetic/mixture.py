@@ -119,7 +119,7 @@ class Mixture:
         return Examples(x + artefact, with_artefact(targets, x, artefact, size))
 
     def real(self, count: int) -> Examples:
-        """Make the corpus's own windows, with the quality that the rules give them, half of them upside down."""
+        """Draw the corpus's own windows with their quality by rule, half of them upside down."""
         x, quality = self.corpus.draw(count)
         x = torch.where(coin(count, 0.6), x, altered(refiltered(stretched(x), 0.2)))
         targets = only_where(quality != 0, known(count, quality=quality, upright=1), "upright")

@@ -86,7 +86,7 @@ class TaskNetwork(nn.Module):
         return Answers(tasks, pulse, rebuilt.float())
 
     def loss(self, x: Tensor, targets: Targets, whole: Tensor, mask: Tensor) -> Tensor:
-        """Compute the weighted sum of every task's loss on `x`, and of rebuilding what `mask` hides of `whole`."""
+        """Sum the losses of every task on `x`, and of rebuilding what `mask` hides of `whole`."""
         answers = self(x, whole.masked_fill(mask, 0))
         losses = task_losses(answers, targets)
         losses["masked"] = ((answers.rebuilt - whole).square() * mask).sum() / mask.sum().clamp(min=1)
