@@ -59,7 +59,10 @@ def test_an_input_that_kills_its_worker_spoils_only_itself():
         return given.name, Outcome(given.name)
 
     with pytest.warns(UserWarning, match="Skipped b: it crashed its worker"):
-        assert list(batch.run_each(work, [Input(Path(name), name) for name in "abc"], workers=2)) == ["a", "c"]
+        assert list(batch.run_each(work, [Input(Path(name), name) for name in "abc"], workers=2)) == [
+            "a",
+            "c",
+        ]
 
 
 def test_a_parquet_file_that_would_abort_polars_spoils_only_itself(tmp_path):
@@ -85,7 +88,9 @@ def test_a_gpu_gets_one_process():
     def work(given):
         return os.getpid(), Outcome(given.name)
 
-    assert set(Running(workers=4).each(work, [Input(Path(name), name) for name in "abc"], OnGpu)) == {os.getpid()}
+    assert set(Running(workers=4).each(work, [Input(Path(name), name) for name in "abc"], OnGpu)) == {
+        os.getpid()
+    }
 
 
 POOLS = """

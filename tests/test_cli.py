@@ -1,5 +1,7 @@
 import os
 import shlex
+import shutil
+import signal
 import subprocess
 import sys
 
@@ -7,9 +9,9 @@ import numpy as np
 import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
-from rich.console import Console
 
 import himae
+from himae.analysis.analysis import analyse
 from himae.cli import COMMANDS
 
 
@@ -51,7 +53,7 @@ def test_a_broken_file_is_named_and_the_rest_is_written(cli, tmp_path):
 
 def test_a_failed_run_leaves_the_old_output(cli, tmp_path):
     (tmp_path / "out.csv").write_text("old")
-    assert cli("screen", "missing.csv", "-o", "out.csv")[0] == 1
+    assert cli("screen", "missing.csv", "-o", "out.csv", "--overwrite")[0] == 1
     assert (tmp_path / "out.csv").read_text() == "old"
     assert sorted(path.name for path in tmp_path.iterdir()) == ["a.csv", "out.csv"]
 
@@ -62,6 +64,11 @@ def test_a_failed_run_leaves_the_old_output(cli, tmp_path):
         ("screen", "a.csv"),
         ("screen", "a.csv", "-o", "out.txt"),
         ("screen", "a.csv", "-o", "a.csv"),
+        ("screen", "a.csv", "-o", "a.csv", "--overwrite"),
+        ("screen", "a.csv", "-o", "out.csv", "--channel", "ppg", "--channel=red"),
+        ("screen", "a.csv", "-o", "out.csv", "--timezone", "Mars/Olympus"),
+        ("screen", "a.csv", "-", "-o", "out.csv"),
+        ("beats", "a.csv", "b.csv", "-o", "out.atr"),
         ("screen", "a.csv", "-o", "out.csv", "--report", "a.csv/report.html"),
         ("train", "a.csv", "--label", "af", "-o", "a.csv/model"),
         ("screen", "a.csv", "-o", "out.csv", "--model", "base"),
@@ -76,10 +83,77 @@ def test_wrong_usage_exits_with_2(cli, arguments):
 
 
 @pytest.mark.parametrize(
-    ("command", "output"), [("screen", "out.csv"), ("embed", "out.npz"), ("embed", "out.parquet")]
+    ("command", "output"),
+    [("screen", "out.csv"), ("beats", "out.csv"), ("embed", "out.npz"), ("embed", "out.parquet")],
 )
 def test_a_folder_can_be_run_again_with_the_output_in_it(cli, command, output):
     assert [cli(command, ".", "-o", output)[0] for _ in range(2)] == [0, 0]
+
+
+def test_a_pattern_can_be_run_again_with_the_output_among_its_files(cli):
+    assert cli("screen", "a.csv", "-o", "out.csv")[0] == 0
+    assert cli("screen", "a.csv", "out.csv", "-o", "out.csv")[0] == 0
+    assert len(pl.read_csv("out.csv")) == 4
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "output"),
+    [("beats", "screen", "out.csv"), ("screen", "beats", "out.csv"), ("screen", "embed", "out.parquet")],
+)
+def test_another_kind_of_table_is_replaced_only_on_request(cli, tmp_path, first, second, output):
+    cli(first, "a.csv", "-o", output)
+    before = (tmp_path / output).read_bytes()
+    code, said = cli(second, "a.csv", "-o", output)
+    assert (code, (tmp_path / output).read_bytes()) == (2, before)
+    assert "--overwrite" in said
+    assert cli(second, "a.csv", "-o", output, "--overwrite")[0] == 0
+
+
+@pytest.mark.parametrize("record", [False, True])
+def test_beats_as_annotations_never_replace_a_holters(cli, record):
+    import wfdb
+
+    samples = himae.simulate(40, "bigeminy", rate=125).recording.samples
+    wfdb.wrsamp("r", 125, ["NU"], ["PLETH"], samples[:, None], fmt=["16"])
+    given = "r.hea" if record else "a.csv"
+    assert [cli("beats", given, "-o", "my beats.atr")[0] for _ in range(2)] == [0, 0]
+    written, beats = wfdb.rdann("my beats", "atr"), himae.beats(given)
+    assert written.fs == (125 if record else 1000)
+    np.testing.assert_allclose(written.sample / written.fs, beats["time_s"], atol=0.51 / written.fs)
+    assert written.symbol == [{"normal": "N", "pvc": "V", "pac": "A"}[kind] for kind in beats["kind"]]
+    wfdb.wrann("r", "atr", np.array([100]), ["N"])
+    assert cli("beats", given, "-o", "r.atr")[0] == 2
+
+
+@pytest.mark.parametrize("output", ["out.parquet", "out.npz"])
+def test_tables_that_went_to_disk_on_the_way_are_joined(cli, monkeypatch, tmp_path, output):
+    monkeypatch.setattr("himae.analysis.spool.HELD_TABLES", 1)
+    pl.read_csv("a.csv").with_columns(pl.col("time_s") + 1.7e9).write_csv("timed.csv")
+    assert cli("embed", "a.csv", "timed.csv", "-o", output)[0] == 0
+    expected = himae.embed(["a.csv", "timed.csv"])
+    if output == "out.parquet":
+        assert_frame_equal(pl.read_parquet(output), expected)
+        return
+    with np.load(output) as arrays:
+        np.testing.assert_array_equal(arrays["embeddings"], expected["embedding"].to_numpy())
+        assert arrays["time"].tolist() == expected["time"].fill_null("").to_list()
+
+
+@pytest.mark.parametrize(("stop", "code"), [(signal.SIGINT, 130), (signal.SIGTERM, 143)])
+def test_a_stopped_run_keeps_its_rows_and_any_earlier_table(cli, monkeypatch, stop, code):
+    def stop_at_b(given, scorer):
+        if given.name == "b.csv":
+            signal.raise_signal(stop)
+        return analyse(given, scorer)
+
+    shutil.copy("a.csv", "b.csv")
+    cli("screen", "a.csv", "b.csv", "-o", "whole.csv")
+    monkeypatch.setattr("himae.analysis.jobs.analyse", stop_at_b)
+    for output, kept in (("new.csv", "new.csv"), ("whole.csv", "whole.partial-1.csv")):
+        said = cli("screen", "a.csv", "b.csv", "-o", output, "--workers", 1)
+        assert said == (code, f"Stopped. The 4 rows so far are in {kept}.\n")
+        assert pl.read_csv(kept)["recording"].to_list() == ["a.csv"] * 4
+    assert len(pl.read_csv("whole.csv")) == 8
 
 
 def test_a_file_name_stays_text(cli, tmp_path):
@@ -101,7 +175,14 @@ def test_demo(cli):
     table = pl.read_csv("demo/simulated-scores.csv").join(pl.read_csv("demo/simulated-truth.csv"), "start_s")
     assert code == 0
     assert "Simulated AF: flagged" in said
-    assert (table["af_flag"] == table["af_right"]).mean() > 0.85
+    assert (table["af_episode"] == table["af_right"]).mean() > 0.9
+    assert cli("demo", "demo")[0] == 0
+
+
+def test_the_demo_leaves_a_users_report_alone(cli, tmp_path):
+    (tmp_path / "report.html").write_text("mine")
+    assert cli("demo", ".")[0] == 2
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["a.csv", "report.html"]
 
 
 def test_using_a_model_needs_no_pytorch(manifest):
@@ -162,7 +243,7 @@ def test_the_shell_completes(cli, monkeypatch, typed, offered):
 @pytest.mark.parametrize("terminal", [False, True])
 def test_progress_bars_appear_only_on_a_terminal(cli, monkeypatch, terminal):
     monkeypatch.setenv("TERM", "xterm")
-    monkeypatch.setattr("himae.cli.console.console", Console(stderr=True, force_terminal=terminal))
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: terminal)
     assert ("0/1" in cli("screen", "a.csv", "-o", "out.csv")[1]) == terminal
 
 
@@ -190,4 +271,12 @@ def test_from_a_manifest_to_scores_with_ones_own_model(cli, manifest):
     assert code == 0
     assert "af: validation AUROC" in said
     assert cli("screen", "a.csv", "--model", "heads", "-o", "out.csv")[0] == 0
-    assert pl.read_csv("out.csv").columns == ["recording", "start_s", "status", "af", "af_flag"]
+    assert pl.read_csv("out.csv").columns == [
+        "recording",
+        "start_s",
+        "status",
+        "af",
+        "af_flag",
+        "af_episode",
+        "guessed_polarity",
+    ]

@@ -7,7 +7,17 @@ import pytest
 
 import himae
 from himae.errors import OutputError, as_flags
-from himae.output import Kind, atomic, beside, claim, json_with, table_with, text_with, write_table, write_text
+from himae.output import (
+    Kind,
+    atomic,
+    beside,
+    claim,
+    json_with,
+    table_with,
+    text_with,
+    write_table,
+    write_text,
+)
 
 TIMINGS = Kind("a table of timings", table_with("run", "seconds"))
 CONFIG = Kind("a trained model", json_with("weights"), precious=True)
@@ -91,7 +101,11 @@ def test_a_folder_may_hold_a_log_but_not_be_full_of_other_files(tmp_path):
 
 def test_a_file_is_no_folder_and_a_folder_no_file(tmp_path):
     write_table(TABLE, tmp_path / "t.csv")
-    for path, kind in ((tmp_path, TIMINGS), (tmp_path / "t.csv", RESULTS), (tmp_path / "t.csv/u.csv", TIMINGS)):
+    for path, kind in (
+        (tmp_path, TIMINGS),
+        (tmp_path / "t.csv", RESULTS),
+        (tmp_path / "t.csv/u.csv", TIMINGS),
+    ):
         with pytest.raises(himae.UsageError, match="folder"):
             claim(path, kind, overwrite=True)
 

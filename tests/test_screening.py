@@ -1,3 +1,5 @@
+from datetime import datetime
+
 import h5py
 import numpy as np
 import polars as pl
@@ -5,9 +7,10 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import himae
-from himae.parallel import BATCH_FILES
+from himae.models.config import Config, Head
 
 COLUMNS = ["recording", "start_s", "status", "pvc", "pvc_flag", "af", "af_flag", "heart_rate"]
+TRACKED = ["heart_rate_sd", "af_episode"]
 
 
 def screened(samples, rate=25, **options):
@@ -19,12 +22,13 @@ def wave(seconds=60, rhythm="sinus", rate=25, **options):
 
 
 def assert_same_scores(a, b, tolerance=2e-3):
-    assert_frame_equal(a.drop("recording"), b.drop("recording"), abs_tol=tolerance, rel_tol=tolerance)
+    """Each window's own columns: what is tracked also depends on its neighbours."""
+    assert_frame_equal(a[COLUMNS[1:-1]], b[COLUMNS[1:-1]], abs_tol=tolerance, rel_tol=tolerance)
 
 
 def test_a_real_wrist_file_gives_thirty_rows(data):
     table = himae.screen(data / "formats/empatica-e4/BVP.csv")
-    assert table.columns == COLUMNS
+    assert table.columns == [*COLUMNS, "time", *TRACKED]
     assert table["start_s"].to_list() == list(range(0, 300, 10))
     assert (table["pvc"].is_not_null() == (table["status"] == "ok")).all()
     assert himae.screen(data / "formats/empatica-e4/BVP.csv", gate=False)["pvc"].is_between(0, 1).sum() == 30
@@ -120,10 +124,6 @@ def test_a_damaged_window_is_rejected_or_right_and_changes_no_other(damage, seed
     assert hit["status"] != "ok" or (hit["pvc_flag"], hit["af_flag"]) == (0, 0)
 
 
-def test_an_inverted_signal_is_turned_over():
-    assert_same_scores(himae.screen(himae.Recording(-wave(), rate=25)), screened(wave()))
-
-
 def test_under_ten_seconds_is_said():
     with pytest.raises(himae.InputError, match=r"only 6\.0 s"):
         screened(wave(6))
@@ -135,10 +135,13 @@ def test_precut_windows_score_like_the_recording(tmp_path):
         file["ppg"], file["patient_ids"] = samples.reshape(2, 1, 1000), [b"007", b"7"]
     table = himae.screen(tmp_path / "w.h5", rate=50)
     assert table["person_id"].to_list() == ["007", "007", "7", "7"]
-    assert_same_scores(table.drop("person_id"), screened(samples, 50))
+    assert table.columns == [*COLUMNS, "person_id", "guessed_polarity"]
+    assert_same_scores(table, screened(samples, 50))
+    with pytest.raises(himae.InputError, match="not consecutive"):
+        himae.beats(tmp_path / "w.h5", rate=50)
     with h5py.File(tmp_path / "w.h5", "w") as file:
         file["ppg"], file["patient_ids"] = samples.reshape(4, 500), [1, 1, 2, 2]
-    with pytest.raises(himae.InputError, match="--rate"):
+    with pytest.raises(himae.InputError, match="`rate=`"):
         himae.screen(tmp_path / "w.h5")
 
 
@@ -162,51 +165,112 @@ def test_embeddings_of_a_recording_are_the_models():
     np.testing.assert_allclose(table["embedding"].drop_nulls().to_numpy(), expected, atol=1e-4)
 
 
-@pytest.fixture(scope="module")
-def many(tmp_path_factory, write_recording):
-    folder = tmp_path_factory.mktemp("many")
-    for i in range(BATCH_FILES + 3):
-        write_recording(folder / f"{i:02}.csv", 10, seed=i)
-    (folder / "07.csv").write_text("time_s,ppg\n")
-    with pytest.warns(UserWarning, match=r"Skipped .*07\.csv"):
-        return folder, himae.screen(folder, workers=1)
+def test_a_long_hole_costs_no_embeddings(tmp_path):
+    time_s = np.r_[np.arange(500) / 25, 30 * 86400 + np.arange(500) / 25]
+    pl.DataFrame({"time_s": time_s, "ppg": wave(40)}).write_csv(tmp_path / "a.csv")
+    table = himae.embed(tmp_path / "a.csv")
+    assert table["start_s"].to_list() == [0, 10, 30 * 86400, 30 * 86400 + 10]
+    assert table["embedding"].null_count() == 0
 
 
-def test_processes_give_the_same_table_past_a_bad_file(many):
-    folder, expected = many
-    with pytest.warns(UserWarning, match=r"07\.csv"):
-        table = himae.screen(folder, workers=2)
-    assert len(table) == BATCH_FILES + 2
-    assert_frame_equal(table, expected, abs_tol=1e-3)
+def test_a_clock_gives_times_across_daylight_saving(tmp_path):
+    start = datetime.fromisoformat("2025-03-30T00:59:40+00:00").timestamp()
+    pl.DataFrame({"timestamp": start + np.arange(1000) / 25, "ppg": wave(40)}).write_csv(tmp_path / "a.csv")
+    table = himae.screen(tmp_path / "a.csv", polarity="up", timezone="Europe/Paris")
+    assert table.columns == [*COLUMNS, "time", *TRACKED]
+    assert table["time"][1:3].to_list() == ["2025-03-30T01:59:50.000+01:00", "2025-03-30T03:00:00.000+02:00"]
+    for beat in himae.beats(tmp_path / "a.csv", timezone="Europe/Paris").iter_rows(named=True):
+        assert datetime.fromisoformat(beat["time"]).timestamp() == pytest.approx(
+            start + beat["time_s"], abs=2e-3
+        )
+
+
+def test_a_column_that_only_a_later_input_has_keeps_its_place():
+    timed = himae.Recording(wave(20), 25, polarity="up", start=datetime(2025, 1, 1))
+    table = himae.screen([himae.Recording(wave(20), 25, polarity="up"), timed])
+    assert table.columns == [*COLUMNS, "time", *TRACKED]
+    assert table["time"].to_list() == [None, None, "2025-01-01T00:00:00.000", "2025-01-01T00:00:10.000"]
+    assert table["recording"].n_unique() == 2
+
+
+def test_heart_rate_and_an_episode_carry_over_a_noisy_window():
+    samples = himae.simulate(
+        [60, 150, 60], ["sinus", "af", "sinus"], rate=25, heart_rate=90
+    ).recording.samples.copy()
+    for at in (820, 3370):
+        samples[at : at + 25] += 15 * np.random.default_rng(0).normal(size=25)
+    table = screened(samples)
+    in_sinus, in_af = table.row(3, named=True), table.row(13, named=True)
+    assert (in_sinus["status"], in_sinus["af"], in_sinus["af_episode"]) == ("noisy", None, 0)
+    assert (in_af["status"], in_af["af_episode"]) == ("noisy", 1)
+    assert in_sinus["heart_rate"] == pytest.approx(90, abs=6)
+
+
+def test_beats_are_the_simulators():
+    simulation = himae.simulate(60, rate=25, heart_rate=70)
+    beats = himae.beats(simulation.recording)
+    assert beats.columns == ["recording", "time_s", "interval_ms", "kind", "confidence"]
+    assert abs(len(beats) - 70) <= 3
+    assert beats["interval_ms"].median() == pytest.approx(
+        1000 * np.median(np.diff(simulation.beats.times)), abs=25
+    )
 
 
 @pytest.mark.filterwarnings("ignore")
-def test_a_dask_cluster_does_the_same_work(many, manifest, store, tmp_path):
-    from distributed import LocalCluster
-
-    folder, expected = many
-    with LocalCluster(n_workers=1, threads_per_worker=2, host="127.0.0.1", dashboard_address=None) as cluster:
-        assert_frame_equal(himae.screen(folder, cluster=cluster.scheduler_address), expected, abs_tol=1e-3)
-        remote = himae.prepare(manifest, tmp_path, cluster=cluster.scheduler_address)
-    np.testing.assert_allclose(remote[np.arange(96)], store[np.arange(96)], atol=1e-3)
-
-
-@pytest.mark.parametrize("files", [3, BATCH_FILES + 3])
-def test_a_parquet_file_that_aborts_its_reader_spoils_only_itself(files, tmp_path):
-    names = [f"{i:02}.parquet" for i in range(files)]
-    for name in names:
-        pl.DataFrame({"time_s": np.arange(500) / 25, "ppg": wave(20)}).write_parquet(tmp_path / name)
-    damaged = bytearray((tmp_path / names[1]).read_bytes())
-    damaged[damaged.index(b"\x2c\x15") + 2] |= 1  # the first page's number of values becomes negative
-    (tmp_path / names[1]).write_bytes(damaged)
-    with pytest.warns(UserWarning, match="01.parquet: .*damaged"):
-        assert len(himae.screen(tmp_path)) == 2 * (files - 1)
-    pl.DataFrame({"path": names, "person_id": names}).write_csv(tmp_path / "manifest.csv")
-    with pytest.warns(UserWarning, match="01.parquet: .*damaged"):
-        assert len(himae.prepare(tmp_path / "manifest.csv", tmp_path / "store")) == 2 * (files - 1)
+def test_neurokit_gets_the_variability_of_the_trusted_intervals():
+    nk = pytest.importorskip("neurokit2")
+    samples = wave(90)
+    samples[1000:1200] = np.nan
+    beats = himae.beats(himae.Recording(samples, 25, polarity="up"))
+    nn = beats.filter(pl.col("kind").shift() == "normal", kind="normal").drop_nulls("interval_ms")
+    hrv = nk.hrv_time({"RRI": nn["interval_ms"].to_numpy(), "RRI_Time": nn["time_s"].to_numpy()})
+    assert hrv["HRV_RMSSD"][0] == pytest.approx((beats["interval_ms"].diff() ** 2).mean() ** 0.5, rel=0.01)
 
 
-def test_a_manifest_is_not_taken_for_a_recording(tmp_path):
-    (tmp_path / "cohort.csv").write_text("path,person_id,age\na.csv,1,50\nb.csv,2,60\n")
-    with pytest.raises(himae.InputError, match="is a manifest"):
-        himae.screen(tmp_path / "cohort.csv")
+@pytest.mark.parametrize("job", [himae.screen, himae.beats, himae.embed])
+def test_a_manifest_gives_its_people_and_covariates(tmp_path, write_recording, job):
+    for name in "ab":
+        write_recording(tmp_path / f"{name}.csv", 20)
+    (tmp_path / "m.csv").write_text(
+        "path,person_id,polarity,age,status\na.csv,007,up,,well\nb.csv,7,up,60,ill\n"
+    )
+    table = job(tmp_path / "m.csv")
+    about = table.select("recording", *table.columns[-3:]).unique(maintain_order=True)
+    assert about.rows() == [("a.csv", "007", None, "well"), ("b.csv", "7", 60, "ill")]
+    assert about.columns[1:] == ["person_id", "age", "status" if job is himae.beats else "status_label"]
+
+
+def test_tables_and_series_score_like_their_recording():
+    pd = pytest.importorskip("pandas")
+    samples = wave(20)
+    columns = {"time_s": np.arange(500) / 25, "ppg": samples}
+    for given in (pl.DataFrame(columns), pd.DataFrame(columns), pl.Series(samples), pd.Series(samples)):
+        assert_same_scores(himae.screen(given, rate=25, polarity="up"), screened(samples))
+    with pytest.raises(himae.UsageError, match="himae.Recording"):
+        himae.screen(samples, rate=25)
+
+
+def model_with_one_head(seconds):
+    """The encoder of `base`, with a head that always says 0.5."""
+    base = himae.load("base")
+    conditioning = base.config.conditioning.with_duration(seconds)
+    config = Config(conditioning=conditioning, heads=(Head("ill", "binary", threshold=0.4),))
+    arrays = {name: base.arrays.get(name) for name in config.tensor_shapes()}
+    arrays["linear.weight"] = np.zeros((1, config.feature_width), np.float32)
+    arrays["linear.bias"] = np.zeros(1, np.float32)
+    return himae.Model(config, arrays)
+
+
+@pytest.mark.parametrize("seconds", [10, 30])
+def test_a_users_model_borrows_the_gate_and_the_polarity(seconds):
+    samples = -wave(60)
+    samples[-250:] = np.random.default_rng(0).normal(size=250)
+    table = himae.screen(himae.Recording(samples, 25), model_with_one_head(seconds))
+    assert table.columns == ["recording", "start_s", "status", "ill", "ill_flag", "guessed_polarity"]
+    assert table["status"].to_list() == ["ok"] * (len(table) - 1) + ["noisy"]
+    assert table.row(0)[3:] == (0.5, 1, "down")
+
+
+def test_a_users_model_borrows_the_beats():
+    recording = himae.simulate(20, rate=25).recording
+    assert_frame_equal(himae.beats(recording, model_with_one_head(10)), himae.beats(recording))

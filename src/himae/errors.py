@@ -16,7 +16,15 @@ EXTRAS = {
 }
 """The modules that each extra brings."""
 
-FLAGS = {"labels": "label", "batch": "batch-size", "learning_rate": "lr"}
+FLAGS = {
+    "batch": "batch-size",
+    "covariates": "covariate",
+    "labels": "label",
+    "learning_rate": "lr",
+    "regimes": "regime",
+    "specificities": "specificity",
+    "split_column": "split",
+}
 """The Python arguments whose flag has another name."""
 
 

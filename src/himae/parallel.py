@@ -106,11 +106,3 @@ def _dask(address: str) -> Iterator[tuple[Executor, int]]:
             yield client.get_executor(pure=False), max(sum(client.nthreads().values()), 1)
         except KilledWorker as error:
             raise WorkerDied from error
-
-
-def batches(items, sizes):  # TEMP
-    return [list(items[i : i + 32]) for i in range(0, len(items), 32)]  # TEMP
-
-
-def map_batches(function, groups, *_):  # TEMP
-    return map(function, groups)  # TEMP

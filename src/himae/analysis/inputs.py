@@ -1,30 +1,36 @@
-"""Whatever a user passes as INPUT, as a list of recordings that are yet to be read."""
+"""Whatever a user passes as INPUT, as a list of recordings."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator
+from copy import copy
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 from himae.analysis.tables import OUR_TABLES
+from himae.cohorts.manifest import is_manifest, list_recordings
 from himae.errors import UsageError
+from himae.readers import read_with
+is_object = lambda x: hasattr(x, "columns")  # TEMP
 from himae.readers.options import ReadOptions
 from himae.readers.sources import Input
+from himae.signal.clocktime import in_zone
 from himae.signal.recording import Recording
 
 Inputs = Any
-"""A path, a Recording, a table, a Series or an MNE Raw, or an iterable of these."""
+"""A path, a Recording, a pandas or polars table or Series, an MNE Raw, or an iterable of these."""
 
 
 def list_inputs(inputs: Inputs, options: ReadOptions) -> list[Input]:
-    """List each recording once, with folders and manifests expanded."""
-    several = isinstance(inputs, Iterable) and not isinstance(inputs, str)
-    given = list(inputs) if several else [inputs]
+    """List each recording once, with folders and manifests expanded. Files are not yet read."""
+    several = isinstance(inputs, Iterable) and not (isinstance(inputs, str) or is_object(inputs))
     listed: list[Input] = []
-    for one in given:
+    for one in inputs if several else [inputs]:
         listed += _expand(one, options)
     if not listed:
         raise UsageError("There are no inputs.")
-    return list(dict.fromkeys(listed))
+    return _named_apart(dict.fromkeys(listed))
 
 
 def input_files(inputs: Iterable[Input]) -> Iterator[Path]:
@@ -33,15 +39,31 @@ def input_files(inputs: Iterable[Input]) -> Iterator[Path]:
         yield from given.files
 
 
-def _expand(one: object, options: ReadOptions) -> list[Input]:
-    if isinstance(one, str | PathLike):
-        given = Input(Path(one).absolute(), str(one), options)
-        return [inside for inside in given.expand() if inside is given or not _is_our_table(inside)]
-    if not isinstance(one, Recording):
-        raise UsageError("Pass paths, or wrap an array as himae.Recording(samples, rate=...).")
-    if options != ReadOptions():
+def _expand(one: Any, options: ReadOptions) -> list[Input]:
+    if isinstance(one, Recording):
+        return [Input(None, one.name, recording=_with_options(one, options))]
+    if not (isinstance(one, str | PathLike) or is_object(one)):
+        raise UsageError("Pass paths or tables, or wrap an array as himae.Recording(samples, rate).")
+    if is_object(one):
+        if is_manifest(one):
+            return list_recordings(one, options)
+        recording = read_with(one, options)
+        return [Input(None, recording.name, options, recording=recording)]
+
+    given = Input(Path(one).absolute(), str(one), options)
+    if Path(one).is_dir():
+        return [inside for inside in given.expand() if not _is_our_table(inside)] or [given]
+    return list_recordings(one, options) if is_manifest(one) else [given]
+
+
+def _with_options(recording: Recording, options: ReadOptions) -> Recording:
+    """Apply the one option that a Recording leaves open: its time zone."""
+    if replace(options, timezone=None) != ReadOptions():
         raise UsageError("A Recording carries its own rate and polarity: set them where it is made.")
-    return [Input(None, one.name, recording=one)]
+    if options.zone and recording.start:
+        recording = copy(recording)
+        recording.start = in_zone(recording.start, options.zone)  # type: ignore[arg-type]
+    return recording
 
 
 def _is_our_table(given: Input) -> bool:
@@ -49,3 +71,13 @@ def _is_our_table(given: Input) -> bool:
     if given.path is None or given.path.suffix.lower() not in (".parquet", ".npz"):
         return False
     return any(kind.matches(given.path) for kind in OUR_TABLES)
+
+
+def _named_apart(inputs: Iterable[Input]) -> list[Input]:
+    """Number the inputs that share a name, as unnamed recordings do, so that their rows can be told apart."""
+    named, counts = [], Counter[str]()
+    for given in inputs:
+        counts[given.name] += 1
+        number = counts[given.name]
+        named.append(given if number == 1 else replace(given, name=f"{given.name} ({number})"))
+    return named

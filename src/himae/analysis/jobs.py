@@ -24,6 +24,7 @@ from himae.observer import QUIET, Observer, Outcome
 from himae.readers.sources import Input, Source, open_source
 from himae.signal.windows import Status
 
+Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 MOST_GAP_ROWS = 8640  # a day's; an empty embedding takes as much memory as a full one
@@ -38,11 +39,11 @@ class Running:
     observer: Observer = QUIET
 
     def each(
-        self, work: Callable[[Input], tuple[Result, Outcome]], inputs: Sequence[Input], model: Model
+        self, work: Callable[[Item], tuple[Result, Outcome]], items: Sequence[Item], model: Model
     ) -> Iterator[Result]:
         """Run the batch driver. A GPU gets one process, since each would hold a context of its own."""
         workers = self.workers if model.device == "cpu" else 1
-        return run_each(work, inputs, workers=workers, cluster=self.cluster, observer=self.observer)
+        return run_each(work, items, workers=workers, cluster=self.cluster, observer=self.observer)
 
 
 def window_tables(

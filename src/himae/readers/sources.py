@@ -1,7 +1,7 @@
 """Any input, a recording or a file of pre-cut windows, as upright windows that are cut on demand."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import InitVar, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from himae.errors import InputError
 from himae.observer import Outcome
 from himae.readers import read_with, recordings_in
+files_of = lambda p: [f for f in {p: 0, **{p.with_suffix(s): 0 for s in (".dat", ".mat") if p.suffix == ".hea"}} if f.is_file()]  # TEMP
 from himae.readers.options import ReadOptions
 from himae.readers.precut import Precut, read_precut
 from himae.signal.conditioning import Conditioning
@@ -38,15 +39,8 @@ class Input:
     person_id: str | None = None
     covariates: Mapping[str, Any] = field(default_factory=dict, hash=False)
     recording: Recording | None = None
-    """Set where `path` is None."""
-    rate: InitVar[Any] = None  # TEMP
-    channel: InitVar[Any] = None  # TEMP
-    polarity: InitVar[Any] = None  # TEMP
-    may_crash_reader = False  # TEMP
-
-    def __post_init__(self, rate: Any, channel: Any, polarity: Any) -> None:  # TEMP
-        if rate or channel or polarity:  # TEMP
-            object.__setattr__(self, "options", ReadOptions(rate, channel, polarity))  # TEMP
+    precut: Precut | None = field(default=None, hash=False)
+    """Where `path` is None, it is in memory, as one of these two."""
 
     @property
     def size(self) -> int:
@@ -58,12 +52,7 @@ class Input:
     @property
     def files(self) -> list[Path]:
         """The files that hold it: a WFDB record has a header and signal files."""
-        if self.path is None:
-            return []
-        candidates = [self.path]
-        if self.path.suffix == ".hea":
-            candidates += [self.path.with_suffix(suffix) for suffix in (".dat", ".mat")]
-        return [file for file in candidates if file.is_file()]
+        return [] if self.path is None else files_of(self.path)
 
     def expand(self) -> list["Input"]:
         """Replace a folder with the recordings in it."""
@@ -174,8 +163,9 @@ def open_source(
 
 def _read(given: Input) -> Recording | Precut:
     if given.path is None:
-        assert given.recording is not None
-        return given.recording
+        signal = given.recording or given.precut
+        assert signal is not None
+        return signal
     if given.path.is_dir():
         raise InputError("this folder holds no recordings")
     return read_precut(given.path, given.keys) or read_with(given.path, given.options, given.name)
@@ -227,9 +217,8 @@ def _from_precut(given: Input, precut: Precut, conditioning: Conditioning) -> So
 
 
 def _precut_rate(precut: Precut, options: ReadOptions) -> float:
-    stated = getattr(precut, "rate", None)
-    if stated or options.rate:
-        rate = options.settled_rate(stated)
+    if getattr(precut, "rate", None) or options.rate:
+        rate = options.settled_rate(getattr(precut, "rate", None))
         check_rate(rate)
         return rate
     if precut.length != USUAL.length:
