@@ -1,35 +1,38 @@
+"""The watch export. Compiling is slow, so the tests share one in int8 and one in fp32."""
+
 import ctypes
 import os
 import re
 import shutil
 import subprocess
-from pathlib import Path
+from io import BytesIO
+from zipfile import ZipFile
 
 import numpy as np
+import polars as pl
 import pytest
-import torch
+from filelock import FileLock
 
 import himae
-from himae.export import export, graphs, watch
+from himae.engine.build import zig_cc
+from himae.export import export
 from himae.export.check import sample_counts
-from himae.models.config import Architecture, Config, Head, Pooling
-from himae.nn import Encoder, PooledEncoder, Predictor
-from himae.nn.weights import to_arrays
+from himae.export.watch import libraries
+from himae.export.watch.blob import make_blob
+from himae.export.watch.golden import GOLDEN, RESULT, TOLERANCES, golden_vectors
+from himae.models.config import Architecture
 from himae.signal.windows import STATUS_NAMES
 
-HEADS = (
-    Head('a"*/ <b>', "binary", ("0", "1"), 0.5),
-    Head("rhythm", "multiclass", ("x", "y", "z")),
-    Head("age", "regression"),
-)
-
-
-def own_model(shape=None):
-    torch.manual_seed(0)
-    shape, pooling = shape or Architecture(), Pooling(2, ("max", "mean"))
-    network = Predictor(PooledEncoder(Encoder(shape), pooling), pooling.width(shape), HEADS)
-    torch.nn.init.normal_(network.linear.weight)
-    return himae.Model(Config(shape, pooling=pooling, heads=HEADS), to_arrays(network))
+ABIS = {
+    "armeabi-v7a": ("arm-linux-gnueabihf", "qemu-arm"),
+    "arm64-v8a": ("aarch64-linux-gnu", "qemu-aarch64"),
+}
+CORES = [  # without dot products, then with them
+    ("armeabi-v7a", "cortex-a7"),
+    ("armeabi-v7a", "max"),
+    ("arm64-v8a", "cortex-a53"),
+    ("arm64-v8a", "cortex-a76"),
+]
 
 
 def tool(name):
@@ -43,159 +46,241 @@ def run(*command, **options):
     return subprocess.run(command, capture_output=True, text=True, **options)
 
 
-def test_onnx_takes_any_batch_of_raw_windows(cli, tmp_path):
-    import onnxruntime
-
-    assert cli("export", "screen", "--format", "onnx", "-o", tmp_path / "m.onnx")[0] == 0
-    x = 500 + 30 * himae.simulate(30, "af").recording.samples.reshape(3, 1000).astype(np.float32)
-    session = onnxruntime.InferenceSession(tmp_path / "m.onnx")
-    for batch in (x, x[:1]):
-        np.testing.assert_allclose(
-            session.run(["af"], {"ppg": batch})[0], himae.load("screen").score(batch)["af"], atol=1e-3
-        )
-    assert str(Path(himae.__file__).parent).encode() not in (tmp_path / "m.onnx").read_bytes()
-
-
-@pytest.mark.parametrize(
-    ("format", "model"), [("torchscript", "base"), ("torchscript", None), ("executorch", "screen")]
-)
-def test_other_formats_match_their_source(format, model, tmp_path):
-    assert export(model or own_model(Architecture((4, 8), 3)), format, tmp_path / "model") < 1e-3
-    assert (tmp_path / "model").stat().st_size > 1e6
-
-
-def test_an_export_that_differs_is_not_kept(tmp_path, monkeypatch):
-    matrices = graphs.matrices
-    monkeypatch.setattr(graphs, "matrices", lambda *given: (-matrices(*given)[0], matrices(*given)[1]))
-    with pytest.raises(himae.HimaeError, match="differs from its source"):
-        export("screen", "torchscript", tmp_path / "model")
-    assert not any(tmp_path.iterdir())
-
-
-@pytest.fixture(scope="module")
-def folder(tmp_path_factory):
-    export("screen", "watch", folder := tmp_path_factory.mktemp("export") / "watch", linux=True)
+def exported_once(tmp_path_factory, name, *arguments, **options):
+    """The workers of pytest-xdist share the folder above their own."""
+    root = tmp_path_factory.getbasetemp()
+    folder = (root.parent if "PYTEST_XDIST_WORKER" in os.environ else root) / name
+    with FileLock(folder.with_suffix(".lock")):
+        if not folder.exists():
+            export(*arguments, "watch", folder, **options)
     return folder
 
 
 @pytest.fixture(scope="module")
-def desktop_library(folder, tmp_path_factory):
-    build = tmp_path_factory.mktemp("build")
-    return watch.host_library(folder, build).rename(build / "libhimae.so")
+def folder(tmp_path_factory):
+    return exported_once(tmp_path_factory, "watch", "screen", precision="int8")
 
 
-def test_the_watch_folder_is_small_and_has_each_abi(folder):
-    machines = {path.parent.name: path.read_bytes()[18] for path in folder.glob("jniLibs/*/libhimae.so")}
-    assert machines == {"armeabi-v7a": 40, "arm64-v8a": 183, "x86_64": 62}
-    assert sum(path.stat().st_size for path in folder.rglob("*")) < 6e6
+@pytest.fixture(scope="module")
+def own_folder(tmp_path_factory, own_model):
+    """A user's model, which is in fp32 like any of format 1, built for the desktop alone."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(libraries, "ANDROID", {})
+        return exported_once(tmp_path_factory, "own-watch", own_model())
 
 
-@pytest.mark.parametrize("source", ["simulated", "real"])
-@pytest.mark.parametrize(
-    ("place", "qemu", "compiler"),
-    [
-        ("linux/armv7", "qemu-arm", "arm-linux-gnueabihf"),
-        ("jniLibs/armeabi-v7a", "qemu-arm", "arm-linux-gnueabihf"),
-        ("linux/aarch64", "qemu-aarch64", "aarch64-linux-gnu"),
-        ("jniLibs/arm64-v8a", "qemu-aarch64", "aarch64-linux-gnu"),
-    ],
-)
-def test_arm_builds_match_python_on_a_512_kb_stack(folder, place, qemu, compiler, source, request, tmp_path):
-    """The Android builds call nothing and pass no floats, so Linux can load them too."""
-    golden = folder / "selftest/golden.bin"
-    if source == "real":
-        counts = himae.read(request.getfixturevalue("data") / "formats/galaxy-watch5.csv").samples[:5000]
-        vectors = watch.golden_vectors(himae.load("screen"), [(25, one) for one in counts.reshape(20, 250)])
-        assert (vectors["status"] == 0).any()
-        vectors.tofile(golden := tmp_path / "golden.bin")
-    library, code = tmp_path, bytearray((folder / place / "libhimae.so").read_bytes())
-    if place.endswith("v7a"):
+def on_arm(folder, program, abi, core, build):
+    """Build one of the export's programs, and give the command that runs it on a stack of 128 KB.
+
+    The Android libraries pass no floats and call only getauxval, so Linux can load them too.
+    """
+    triple, qemu = ABIS[abi]
+    code = bytearray((folder / "jniLibs" / abi / "libhimae.so").read_bytes())
+    if abi == "armeabi-v7a":
         code[37] = 4  # the ELF header's mark for passing floats in registers, which Debian's loader wants
-    (library / "libhimae.so").write_bytes(code)
-    build = [
-        folder / "selftest/selftest.c",
-        f"-I{folder}/include",
-        f"-L{library}",
-        "-lhimae",
-        "-o",
-        tmp_path / "selftest",
-    ]
-    run(tool(f"{compiler}-gcc"), *build, check=True)
-    emulator = [tool(qemu), "-s", "512K", "-L", f"/usr/{compiler}", "-E", f"LD_LIBRARY_PATH={library}"]
-    result = run(*emulator, tmp_path / "selftest", folder / "assets/himae.bin", golden)
+    (build / "libhimae.so").write_bytes(code)
+    source = [folder / f"selftest/{program}.c", f"-I{folder}/include", build / "libhimae.so"]
+    run(tool(f"{triple}-gcc"), *source, "-o", build / program, check=True)
+    (build / "libc.so").symlink_to(f"/usr/{triple}/lib/libc.so.6")
+    system = ["-cpu", core, "-s", "128K", "-L", f"/usr/{triple}", "-E", f"LD_LIBRARY_PATH={build}"]
+    return [tool(qemu), *system, build / program, folder / "assets/himae.bin"]
+
+
+def mishandled(samples):
+    """Packets of a second as a bad connection delivers them, and a few samples with no reading."""
+    no_reading = pl.int_range(pl.len()).is_in([300, 301, *range(1510, 1540)])
+    samples = samples.with_columns(status=pl.when(no_reading).then(-1).otherwise("status"))
+    packets = list(samples.iter_slices(25))
+    packets[20] = packets[20].slice(2)  # a hole that is bridged
+    packets.insert(42, packets.pop(33))  # late
+    packets.insert(50, packets[47])  # repeated
+    del packets[93:95]  # lost
+    return pl.concat(packets)
+
+
+def galaxy(data, name):
+    if name == "galaxy-watch5":
+        table = pl.read_csv(data / f"formats/{name}.csv").slice(2000, 3500)
+        return table.select("timestamp", count="ppg", status="status")
+    table = pl.read_csv(data / f"formats/{name}.csv").head(3500)
+    return table.select(timestamp=(1000 * pl.col("time")).round(), count="PPG GREEN", status=0).cast(pl.Int64)
+
+
+def paroxysm():
+    wave = himae.simulate([50, 110, 80], ["sinus", "af", "sinus"], rate=25, seed=0).recording.samples
+    columns = {"timestamp": 1.7e12 + 40 * np.arange(len(wave)), "count": 2e6 - 1000 * wave, "status": 0}
+    return pl.DataFrame(columns).cast(pl.Int64)
+
+
+def streamed(samples, model):
+    """The windows, beats and events of `Stream`."""
+    stream = himae.Stream(25, model, polarity="down", beats=True)
+    rows = stream.push(samples["count"].to_numpy(), samples["timestamp"].to_numpy(), samples["status"].to_numpy())
+    return pl.concat([rows, stream.close()]), stream.take_beats(), stream.take_events()
+
+
+def printed(text, kind):
+    """The numbers on one kind of a program's lines."""
+    return np.array([line.split(",")[1:] for line in text.splitlines() if line.startswith(f"{kind},")], float)
+
+
+def assert_matches_stream(text, samples, precision):
+    """In int8 the rounding differs between processors, so a near tie may fall the other way."""
+    model, exact = himae.load("screen", precision=precision), precision == "fp32"
+    rows, beats, events = streamed(samples, model)
+    start_s, status, af_episode, heart_rate, _, pvc, af = printed(text, "window").T[:7]
+    assert start_s.tolist() == rows["start_s"].to_list()
+    assert {"ok", "gap"} <= set(rows["status"])
+    same = STATUS_NAMES[status.astype(int)] == rows["status"].to_numpy()
+    assert np.sum(~same) <= (0 if exact else 1)
+    assert af_episode.tolist() == rows["af_episode"].to_list()
+    for name, scores in (("pvc", pvc), ("af", af)):
+        np.testing.assert_allclose(scores[same], rows[name].to_numpy()[same], atol=TOLERANCES[precision])
+    assert np.sum(np.isnan(heart_rate) != rows["heart_rate"].is_null().to_numpy()) <= (0 if exact else 1)
+    assert np.nanmean(np.abs(heart_rate - rows["heart_rate"].to_numpy())) < (0.01 if exact else 0.5)
+
+    times = printed(text, "beat")[:, 0]
+    matched = np.abs(times[:, None] - beats["time_s"].to_numpy()).min(axis=1) < (0.001 if exact else 0.01)
+    assert len(beats) > 80
+    assert matched.sum() >= (1 if exact else 0.95) * max(len(beats), len(times))
+    ended = events.filter(event="episode_ended").select("start_s", "end_s")
+    assert printed(text, "episode_ended").tolist() == ended.to_numpy().tolist()
+    assert len(printed(text, "episode_started")) == len(ended)
+
+
+def test_the_aar_is_all_that_an_app_needs_with_a_model_under_a_megabyte(folder):
+    tool("javac")
+    aar = ZipFile(folder / "himae.aar")
+    machines = {name.split("/")[1]: aar.read(name)[18] for name in aar.namelist() if name.startswith("jni/")}
+    assert machines == {"armeabi-v7a": 40, "arm64-v8a": 183, "x86_64": 62}
+    assert 700_000 < len(aar.read("assets/himae.bin")) < 1_000_000
+    classes = ZipFile(BytesIO(aar.read("classes.jar"))).namelist()
+    assert {"org/himae/Himae.class", "org/himae/Monitor.class"} <= set(classes)
+    assert b"org.himae.Monitor" in aar.read("proguard.txt")
+    assert b'package="org.himae"' in aar.read("AndroidManifest.xml")
+
+
+def test_the_arm64_library_leaves_androids_register_alone(folder):
+    code = run(tool("aarch64-linux-gnu-objdump"), "-d", folder / "jniLibs/arm64-v8a/libhimae.so").stdout
+    assert re.search(r"\b[xw]19\b", code)
+    assert not re.search(r"\b[xw]18\b", code)
+
+
+def test_windows_exports_each_public_and_java_function(folder, tmp_path):
+    sources = libraries.SOURCES[:3]
+    options = libraries.compiler_options("int8", folder / "include")
+    options += ["-target", "x86_64-windows-gnu", f"-I{himae.__path__[0]}/engine/c"]
+    for source in sources:
+        zig_cc(tmp_path, *options, "-c", source, "-o", f"{source.stem}.obj")
+    directives = b"".join(file.read_bytes() for file in tmp_path.glob("*.obj"))
+    exported = {name.decode() for name in re.findall(rb"-export:(\w+)", directives)}
+    declared = set(re.findall(r"^HIMAE_API \w+ (\w+)", (folder / "include/himae.h").read_text(), re.MULTILINE))
+    for java in folder.glob("java/org/himae/*.java"):
+        declared |= {f"Java_org_himae_{java.stem}_{name}" for name in re.findall(r"static native \w+ (\w+)", java.read_text())}
+    assert exported == declared
+    assert "himae_screen" in exported
+
+
+@pytest.mark.parametrize(("abi", "core"), CORES)
+def test_arm_builds_pass_the_self_test(folder, abi, core, tmp_path):
+    result = run(*on_arm(folder, "selftest", abi, core, tmp_path), folder / "selftest/golden.bin")
     assert result.returncode == 0, result.stderr
     assert re.match(r"(\d\d) of \1 windows match", result.stderr)
 
 
-def test_cmake_builds_a_self_test_that_can_fail_and_whose_log_bench_reads(
-    folder, desktop_library, tmp_path, cli
-):
-    run(tool("cmake"), "-S", folder, "-B", tmp_path, f"-DHIMAE_LIBRARY={desktop_library}", check=True)
+@pytest.mark.parametrize(("abi", "core"), CORES)
+def test_on_arm_the_monitor_matches_stream_on_a_galaxy_watchs_packets(folder, data, abi, core, tmp_path):
+    samples = mishandled(galaxy(data, "galaxy-watch5" if core in ("max", "cortex-a53") else "galaxy-watch4"))
+    command = on_arm(folder, "replay", abi, core, tmp_path)
+    result = run(*command, "25", "down", input=samples.write_csv(include_header=False), check=True)
+    assert_matches_stream(result.stdout, samples, "int8")
+
+
+def test_cmake_builds_a_self_test_that_can_fail_and_whose_log_bench_reads(folder, tmp_path, cli):
+    run(tool("cmake"), "-S", folder, "-B", tmp_path, check=True)
     run("cmake", "--build", tmp_path, check=True)
     selftest = [tmp_path / "himae_selftest", folder / "assets/himae.bin"]
     (tmp_path / "log.csv").write_text(run(*selftest, folder / "selftest/golden.bin", "3", check=True).stdout)
     assert cli("bench", "--log", tmp_path / "log.csv")[0] == 0
-    vectors = np.fromfile(folder / "selftest/golden.bin", watch.GOLDEN)
+    vectors = np.fromfile(folder / "selftest/golden.bin", GOLDEN)
     assert set(vectors["status"]) == {0, 2, 3, 4}
-    vectors["scores"][0, 1] += 0.01
+    vectors["scores"][vectors["status"].argmin(), 1] += 0.2
     vectors.tofile(tmp_path / "wrong.bin")
     assert run(*selftest, tmp_path / "wrong.bin").returncode == 1
 
-
-def test_the_java_wrapper_runs_on_a_desktop_jvm(folder, desktop_library, tmp_path):
-    counts = sample_counts(10, 25)[4]
-    (tmp_path / "Main.java").write_text(f"""
-        import org.himae.Himae;
-        class Main {{
-            public static void main(String[] paths) throws Exception {{
-                Himae himae = new Himae(new java.io.FileInputStream(paths[0]));
-                int status = himae.screen(new int[] {{{", ".join(map(str, counts))}}}, Himae.SYSTOLE_DOWN);
-                int af = Himae.OUTPUT_AF;
-                System.out.println(status + " " + himae.score(af) + " " + himae.flag(af));
-            }}
-        }}""")
-    run(
-        tool("javac"),
-        "-d",
-        tmp_path,
-        tmp_path / "Main.java",
-        folder / "java/org/himae/Himae.java",
-        check=True,
-    )
-    java = ["java", f"-Djava.library.path={desktop_library.parent}", "-cp", tmp_path, "Main"]
-    status, score, flag = run(*java, folder / "assets/himae.bin", check=True).stdout.split()
-    expected = himae.screen(himae.Recording(counts, 25, polarity="down")).row(0, named=True)
-    assert (status, flag == "true") == ("0", expected["af_flag"])
-    assert float(score) == pytest.approx(expected["af"], abs=1e-3)
-    assert "not the himae.bin" in run(*java, folder / "selftest/golden.bin").stderr
+    nanoseconds = paroxysm().with_columns(pl.col("timestamp") * 1_000_000).write_csv(include_header=False)
+    result = run(tmp_path / "himae_replay", selftest[1], "25", "down", input=nanoseconds)
+    assert (result.returncode, result.stdout, "not milliseconds" in result.stderr) == (1, "", True)
 
 
-def test_ones_own_heads_go_on_the_watch_and_their_names_stay_names(tmp_path, monkeypatch):
-    monkeypatch.setattr(watch, "ANDROID", {})
-    assert export(own_model(), "watch", tmp_path) < 1e-3
-    assert "HIMAE_OUTPUT_A_B_,\n    HIMAE_OUTPUT_RHYTHM_X," in (tmp_path / "include/himae.h").read_text()
+def test_in_fp32_the_monitor_gives_just_what_stream_gives(own_folder, tmp_path):
+    """The library is another export's: any library takes any model of its precision."""
+    make_blob(himae.load("screen", precision="fp32"), gate=True).tofile(tmp_path / "himae.bin")
+    library = own_folder / "desktop/libhimae.so"
+    source = [own_folder / "selftest/replay.c", f"-I{own_folder}/include", library, f"-Wl,-rpath,{library.parent}"]
+    run(tool("cc"), *source, "-o", tmp_path / "replay", check=True)
+    samples = mishandled(paroxysm())
+    replay = [tmp_path / "replay", tmp_path / "himae.bin", "25", "down"]
+    text = run(*replay, input=samples.write_csv(include_header=False), check=True).stdout
+    assert len(printed(text, "episode_ended")) == 1
+    assert_matches_stream(text, samples, "fp32")
+
+
+def test_an_app_on_a_desktop_jvm_screens_and_monitors_across_restarts(folder, tmp_path, request):
+    tool("javac")
+    aar = ZipFile(folder / "himae.aar")
+    classes, model = aar.extract("classes.jar", tmp_path), aar.extract("assets/himae.bin", tmp_path)
+    app = ["java", f"-Djava.library.path={folder}/desktop", "-cp", classes, request.path.with_name("App.java")]
+    samples = mishandled(paroxysm())
+    result = run(*app, model, input=samples.write_csv(include_header=False))
+    assert result.returncode == 0, result.stderr
+    assert len(printed(result.stdout, "episode_ended")) == 1
+    assert_matches_stream(result.stdout, samples, "int8")
+    np.testing.assert_array_equal(printed(result.stdout, "screen")[0], printed(result.stdout, "window")[0, [1, 6]])
+
+
+def test_ones_own_heads_go_on_the_watch_and_their_names_stay_names(own_folder):
+    assert "HIMAE_OUTPUT_A_B_,\n    HIMAE_OUTPUT_RHYTHM_X," in (own_folder / "include/himae.h").read_text()
 
 
 @pytest.mark.parametrize("gate", [True, False])
-def test_ones_own_model_gets_the_status_on_the_watch_that_it_gets_from_screen(gate, desktop_library):
-    """The library is another export's: any library takes any model."""
-    model, counts = own_model(), sample_counts(10, 25)
+def test_ones_own_model_gets_the_status_on_the_watch_that_it_gets_from_screen(gate, own_folder, own_model):
+    model, counts = himae.load(own_model(), precision="fp32"), sample_counts(10, 25)
     counts[0] = np.random.default_rng(0).normal(2e6, 1000, 250)
-    weights = watch.blob.make_blob(model, himae.load("screen") if gate else None)
-    library, results = ctypes.CDLL(str(desktop_library)), np.zeros(len(counts), watch.RESULT)
-    assert library.himae_is_model(weights.ctypes, ctypes.c_size_t(weights.nbytes))
-    assert not library.himae_is_model(weights.ctypes, ctypes.c_size_t(weights.nbytes // 2))
+    blob, library = make_blob(model, gate), ctypes.CDLL(str(own_folder / "desktop/libhimae.so"))
+    assert library.himae_is_model(blob.ctypes, ctypes.c_size_t(blob.nbytes))
+    assert not library.himae_is_model(blob.ctypes, ctypes.c_size_t(blob.nbytes // 2))
+    in_int8 = make_blob(himae.load(model, precision="int8"), gate)
+    assert not library.himae_is_model(in_int8.ctypes, ctypes.c_size_t(in_int8.nbytes))
+
+    results = np.zeros(len(counts), RESULT)
     for i, window in enumerate(counts):
-        library.himae_screen(weights.ctypes, window.ctypes, 25, -1, results[i:].ctypes)
+        library.himae_screen(blob.ctypes, window.ctypes, 25, -1, results[i:].ctypes)
     table = himae.screen(himae.Recording(counts.ravel(), 25, polarity="down"), model, gate=gate)
     assert STATUS_NAMES[results["status"]].tolist() == table["status"].to_list()
+    assert golden_vectors(model, counts, gate)["status"].tolist() == results["status"].tolist()
     assert ("noisy" in table["status"]) == gate
     np.testing.assert_allclose(results["scores"][:, 4], table["age"], rtol=1e-3, atol=1e-3)
 
 
-def test_a_watch_export_refuses_what_it_cannot_do(tmp_path):
+def test_an_export_replaces_only_an_earlier_one(folder, tmp_path, monkeypatch):
+    def copy_library(platform, precision, include, library):
+        shutil.copytree(folder / "desktop", library.parent)
+
+    monkeypatch.setattr(libraries, "build_library", copy_library)
+    monkeypatch.setattr(libraries, "ANDROID", {})
+    again = shutil.copytree(folder, tmp_path / "again")
+    (again / "notes.txt").write_text("mine")
+    export("screen", "watch", again, precision="int8")
+    assert not list(again.glob("jniLibs/*/*.so"))  # the earlier export's, which this one did not build
+    assert (again / "notes.txt").exists()
+    (again / "CMakeLists.txt").write_text("project(mine)")
+    with pytest.raises(himae.UsageError, match=r"CMakeLists\.txt exists"):
+        export("screen", "watch", again, precision="int8")
+
+
+def test_a_watch_export_refuses_what_it_cannot_hold(own_model, tmp_path):
     with pytest.raises(himae.UsageError, match="card's architecture"):
         export(own_model(Architecture((4, 8))), "watch", tmp_path)
-    (tmp_path / "README.md").write_text("mine")
-    with pytest.raises(himae.UsageError, match="holds other files"):
-        export("screen", "watch", tmp_path)
+    with pytest.raises(himae.UsageError, match="only HiMAE"):
+        export("papagei", "watch", tmp_path)

@@ -32,6 +32,8 @@ def export(
     largest = export(model, format, output, linux=linux, gate=gate, precision=precision, overwrite=overwrite)
     subject = "Built for this machine, the library" if format == "watch" else "It"
     say(f"Wrote {output}. {subject} matches the model to {largest:.1g}.")
+    if format == "watch" and not (output / "himae.aar").exists():
+        say("There is no himae.aar, which needs a JDK: put javac on the path, or set JAVA_HOME.")
     if is_comparison(model):
         say("Its weights are random: it is for timing only.")
 

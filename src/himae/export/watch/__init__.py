@@ -1,146 +1,117 @@
 """A folder that drops into a Wear OS project."""
 
-import ctypes
 import re
 import shutil
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import jinja2
-import numpy as np
-from numpy.typing import NDArray
 
-from himae.engine.build import ARMV7, OBJECTS, compile_into, link_shared, this_host, zig_cc
 from himae.engine.layout import OUTPUTS
-from himae.engine.targets import ARM, ARM32, OURS, X86
-from himae.errors import HimaeError, UsageError
-from himae.export.check import TOLERANCE, difference, sample_counts
-from himae.export.watch import blob
-from himae.models.gate import quality_model_for
-from himae.models.model import Model
-from himae.signal.recording import Recording
-from himae.signal.windows import Status, cut
+from himae.export.watch import libraries
+from himae.export.watch.aar import find_javac, write_aar
+from himae.export.watch.blob import SIGNATURE, make_blob
+from himae.export.watch.golden import TOLERANCES, check_library, golden_vectors, sample_windows
+from himae.models.model import Model, load
+from himae.monitor.episodes import af_threshold
+from himae.monitor.native import MOST_BEATS
+from himae.output import FolderKind, Kind, atomic, beside, claim, text_with
+from himae.signal.windows import Status
 
-FILES = Path(__file__).parent / "files"
-PLACES = {
-    "README.md": ".",
-    "CMakeLists.txt": ".",
-    "himae.h": "include",
-    "Himae.java": "java/org/himae",
-    "selftest.c": "selftest",
+BLOB = "assets/himae.bin"
+TEXTS = {
+    "README.md": "# HiMAE for Wear OS",
+    "CMakeLists.txt": "project(himae C)",
+    "include/himae.h": "HiMAE for a watch",
+    "java/org/himae/Himae.java": "HiMAE for a watch",
+    "java/org/himae/Monitor.java": "package org.himae;",
+    "selftest/selftest.c": "selftest himae.bin",
+    "selftest/replay.c": "replay himae.bin",
 }
-ANDROID = {
-    "jniLibs/armeabi-v7a": ("arm-32-android", ARM32, ARMV7["android"]),
-    "jniLibs/arm64-v8a": ("arm-64-android", ARM[0], ["aarch64-linux-android"]),
-    "jniLibs/x86_64": ("x86-64-android", X86[-1], ["x86_64-linux-android"]),
-}
-LINUX = {
-    "linux/armv7": ("arm-32-linux", ARM32, ARMV7["linux"]),
-    "linux/aarch64": ("arm-64-linux", ARM[0], ["aarch64-linux-gnu"]),
-}
-ALONE = ("-nostdlib", "-ffreestanding", "-fno-stack-protector", "-Wl,-z,defs", "-Wl,-z,max-page-size=16384")
-GOLDEN = np.dtype([("rate", "<i4"), ("counts", "<i4", 1000), ("status", "<i4"), ("scores", "<f4", OUTPUTS)])
-RESULT = np.dtype([("status", "i4"), ("scores", "f4", OUTPUTS), ("flags", "i4", OUTPUTS)])
+"""The files that are made from templates, each with words by which an earlier one is known."""
+STACK_KB = {"int8": 128, "fp32": 512}
+MONITOR_BYTES = 100 * 1024  # live.c asserts that the state fits
 
 
-def export_watch(
-    model: Model, folder: Path, linux: bool = False, gate: bool = True, overwrite: bool = False
-) -> float:
+def _is_blob(path: Path) -> bool:
+    """Tell himae.bin by its signature, which version 0.2.0 put at the end."""
+    content = path.read_bytes()
+    return SIGNATURE in (content[1:4], content[-63:-60])
+
+
+_BLOB = Kind("a watch's model", _is_blob)
+_BINARIES = ("himae.aar", "selftest/golden.bin", "jniLibs/*/libhimae.so", "linux/*/libhimae.so", "desktop/*himae.*")
+WATCH_FOLDER: FolderKind = {
+    BLOB: _BLOB,
+    **{name: Kind("part of a watch export", text_with(words)) for name, words in TEXTS.items()},
+    **{name: Kind("part of a watch export", beside("../" * name.count("/") + BLOB, _BLOB)) for name in _BINARIES},
+}
+
+
+def export_watch(model: Model, folder: Path, linux: bool, gate: bool, overwrite: bool) -> float:
+    """Write the folder if this machine's build agrees with Python, and return their largest difference."""
     model.require_heads()
-    judge = quality_model_for(model) if gate else None
-    weights, golden = blob.make_blob(model, judge), golden_vectors(model, gate=gate)
-    if folder.is_file() or (any(folder.glob("*")) and not (folder / "assets/himae.bin").exists()):
-        raise UsageError(f"{folder} holds other files: export to a new folder, and copy from it.")
-    folder.parent.mkdir(parents=True, exist_ok=True)
-    with (
-        TemporaryDirectory(prefix=f".{folder.name}.", dir=folder.parent.resolve()) as scratch,
-        TemporaryDirectory(ignore_cleanup_errors=True) as build,
-    ):
-        (staged := Path(scratch, "watch")).mkdir()  # a temporary folder itself is private to its owner
-        _write_sources(model, judge, weights.nbytes, staged)
-        for name, array in (("assets/himae.bin", weights), ("selftest/golden.bin", golden)):
-            (staged / name).parent.mkdir(exist_ok=True)
-            array.tofile(staged / name)
-        largest = _check(host_library(staged, Path(build)), weights, golden, len(model.arrays["linear.bias"]))
-        for place, (host, isa, target) in (ANDROID | LINUX if linux else ANDROID).items():
-            compile_into(Path(build), host, isa)
-            (staged / place).mkdir(parents=True)
-            sources = (*_library_sources(staged), FILES / "freestanding.c", *OBJECTS)
-            zig_cc(
-                Path(build),
-                "-target",
-                *target,
-                "-shared",
-                *ALONE,
-                *sources,
-                "-Wl,-soname,libhimae.so",
-                "-o",
-                staged / place / "libhimae.so",
-            )
-        shutil.copytree(staged, folder, copy_function=_move, dirs_exist_ok=True)
+    model = load(model, precision=model.precision)  # a library has one precision, so a borrowed gate follows
+    blob = make_blob(model, gate)
+    claimed = claim(folder, WATCH_FOLDER, overwrite)
+    golden = golden_vectors(model, sample_windows(), gate)
+    with TemporaryDirectory() as scratch:
+        staged = Path(scratch)
+        _write_texts(model, gate, blob.nbytes, staged)
+        (staged / BLOB).parent.mkdir()
+        blob.tofile(staged / BLOB)
+        golden.tofile(staged / "selftest/golden.bin")
+
+        platform, place = libraries.desktop()
+        libraries.build_library(platform, model.precision, staged / "include", staged / place)
+        largest = check_library(staged / place, blob, golden, model)
+        wanted = libraries.ANDROID | libraries.LINUX if linux else libraries.ANDROID
+        for platform, place in wanted.items():
+            libraries.build_library(platform, model.precision, staged / "include", staged / place)
+        if javac := find_javac():
+            write_aar(staged, javac)
+        _publish(staged, folder)
+    claimed.remove_stale()
     return largest
 
 
-def host_library(export: Path, build: Path) -> Path:
-    """The same library for this machine."""
-    compile_into(build, this_host(), OURS[-1])
-    return link_shared(build, this_host(), *_library_sources(export))
-
-
-def golden_vectors(
-    model: Model, recordings: list[tuple[int, NDArray]] | None = None, gate: bool = True
-) -> NDArray:
-    """Windows of counts with systole down, each with its rate, and what Python makes of them."""
-    if recordings is None:
-        recordings = [(rate, counts) for rate in (25, 100) for counts in sample_counts(10, rate)]
-        first = recordings[0][1]
-        recordings += [(25, np.full(250, 7)), (25, first.clip(max=int(np.median(first))))]
-    golden, judge = np.zeros(len(recordings), GOLDEN), quality_model_for(model) if gate else None
-    for vector, (rate, counts) in zip(golden, recordings, strict=True):
-        window = cut(Recording(-counts, rate), np.zeros(1), model.config.conditioning)
-        scores = model.score_conditioned(window.signal)
-        noisy = window.ok[0] and judge and not judge.passes_gate(judge.score_conditioned(window.signal))[0]
-        vector["rate"], vector["status"] = rate, Status.NOISY if noisy else window.status[0]
-        vector["counts"][: len(counts)] = counts
-        vector["scores"][: len(scores)] = np.concatenate(list(scores.values()))
-    return golden
-
-
-def _check(library: Path, weights: NDArray, golden: NDArray, outputs: int) -> float:
-    screen, results = ctypes.CDLL(str(library)).himae_screen, np.zeros(len(golden), RESULT)
-    for i, vector in enumerate(golden):
-        screen(weights.ctypes, vector["counts"].ctypes, int(vector["rate"]), -1, results[i:].ctypes)
-    if not np.array_equal(results["status"], golden["status"]):
-        raise HimaeError("The export rejects other windows than its source does, so it was not written.")
-    ok = golden["status"] == Status.OK
-    return difference(results["scores"][ok, :outputs], golden["scores"][ok, :outputs])
-
-
-def _library_sources(export: Path) -> list[str | Path]:
-    macros = (f"-D{name}={value}" for name, value in blob.MACROS.items())
-    return [f"-I{export / 'include'}", *macros, FILES / "himae.c", FILES / "jni.c"]
-
-
-def _write_sources(model: Model, judge: Model | None, size: int, folder: Path) -> None:
-    # A label must not be able to write code.
-    words = [re.sub(r"[^A-Z0-9]+", "_", name.upper()) for name in model.config.outputs]
+def _write_texts(model: Model, gate: bool, model_bytes: int, folder: Path) -> None:
+    config = model.config
     values = {
-        "outputs": [f"{word}_{i}" if words.count(word) > 1 else word for i, word in enumerate(words)],
-        "statuses": [status for status in Status if status != Status.GAP],
+        "outputs": _identifiers(config.outputs),
+        "statuses": list(Status),
         "most_outputs": OUTPUTS,
-        "model_bytes": size,
-        "gate": "none" if judge is None else "own" if judge is model else "borrowed",
-        "tolerance": TOLERANCE,
+        "most_beats": MOST_BEATS,
+        "model_bytes": model_bytes,
+        "monitor_bytes": MONITOR_BYTES,
+        "precision": model.precision,
+        "stack_kb": STACK_KB[model.precision],
+        "tolerance": TOLERANCES[model.precision],
+        "gated": gate,
+        "borrows_gate": gate and not config.gate,
+        "has_pulse": bool(config.pulse),
+        "has_af": af_threshold(config) is not None,
+        "desktop": libraries.desktop()[0],
     }
-    for name, place in PLACES.items():
-        template = jinja2.Template(
-            (FILES / f"{name}.jinja").read_text(encoding="utf-8"),
-            trim_blocks=True,
-            keep_trailing_newline=True,
-        )
-        (folder / place).mkdir(parents=True, exist_ok=True)
-        (folder / place / name).write_text(template.render(values), encoding="utf-8")
+    loader = jinja2.FileSystemLoader(libraries.FILES)
+    templates = jinja2.Environment(
+        loader=loader, trim_blocks=True, keep_trailing_newline=True, undefined=jinja2.StrictUndefined
+    )
+    for name in TEXTS:
+        file = folder / name
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_text(templates.get_template(f"{file.name}.jinja").render(values), encoding="utf-8")
 
 
-def _move(source: str, target: str) -> None:
-    Path(source).replace(target)
+def _identifiers(names: list[str]) -> list[str]:
+    """Turn the outputs' names into distinct words of C and Java, so that a label cannot write code."""
+    words = [re.sub(r"[^A-Z0-9]+", "_", name.upper()) for name in names]
+    return [f"{word}_{i}" if words.count(word) > 1 else word for i, word in enumerate(words)]
+
+
+def _publish(staged: Path, folder: Path) -> None:
+    """Copy the files into place, the model first, since the others are recognised by it."""
+    files = sorted(file for file in staged.rglob("*") if file.is_file() and file != staged / BLOB)
+    for file in (staged / BLOB, *files):
+        with atomic(folder / file.relative_to(staged)) as scratch:
+            shutil.copyfile(file, scratch)

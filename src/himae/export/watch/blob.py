@@ -1,59 +1,80 @@
 """himae.bin: all that the watch library needs to know of a model, as 32-bit words.
 
-A model is the kernel's weights, the conditioning tables for each rate, and a trailer. One that borrows its
-gate is followed by the model that lends it.
+A header (`model_header` in files/model.h) says where the rest lies: the kernel's weights and a conditioning
+table for each rate, then the same for a borrowed gate.
 """
 
-from dataclasses import replace
-from itertools import accumulate
+import struct
+import zlib
 
 import numpy as np
 from numpy.typing import NDArray
 
-from himae.engine import cosines, layout, native
-from himae.engine.layout import LENGTH, OUTPUTS, PANEL
-from himae.engine.targets import SHORT
+from himae.engine import cosines, layout
+from himae.engine.weights import pack_for_watch
 from himae.errors import UsageError
+from himae.models.backends import engine_runs
 from himae.models.config import Config
+from himae.models.gate import quality_model_for
 from himae.models.model import Model
+from himae.monitor.episodes import AF, af_threshold
+from himae.signal.conditioning import Conditioning
 
-MAGIC = 0x48694D02  # HiM, and the layout's version
-SECONDS, RATES = 10, (25, 50, 100)
-
-*_TABLES, TRAILER = accumulate((cosines.size(SECONDS * rate) for rate in RATES), initial=layout.size(SHORT))
-WORDS = TRAILER + PANEL
-MACROS = {
-    "MAGIC": MAGIC,
-    "WORDS": WORDS,
-    "TRAILER": TRAILER,
-    **{f"TABLES_{rate}": start for rate, start in zip(RATES, _TABLES, strict=True)},
-    **{f"RESULT_{name}": getattr(layout, name) for name in ("STATUS", "SCORES", "FLAGS", "EMBEDDING")},
-}
-"""What himae.c is compiled with."""
+SIGNATURE = b"MiH"
+MAGIC = {"fp32": b"\x03" + SIGNATURE, "int8": b"\x04" + SIGNATURE}  # the layout's version comes first
+SECONDS = 10
+RATES = (25, 50, 100)
+LINE = 16  # words; each part begins on a cache line
+HEADER = struct.Struct("<4s2I4I4I3if")
 
 
-def make_blob(model: Model, judge: Model | None) -> NDArray[np.float32]:
-    """`judge` is the model whose quality head is the gate, if any is wanted."""
-    models = [model] if judge is None or judge is model else [model, judge]
-    blob = layout.aligned(WORDS * len(models))
-    for i, (one, words) in enumerate(zip(models, blob.reshape(-1, WORDS), strict=True)):
-        config = one.config if judge else replace(one.config, gate=None)
-        _require_fit(config)
-        tables = [cosines.tables(config.conditioning, SECONDS * rate) for rate in RATES]
-        words[:TRAILER] = np.concatenate([layout.pack(one.arrays, SHORT, config), *tables])
-        words.view(np.uint32)[TRAILER : TRAILER + 2] = MAGIC, len(models) - i
+def make_blob(model: Model, gate: bool) -> NDArray[np.float32]:
+    """Pack a model in its own precision. With `gate`, one that has no quality head borrows one."""
+    config = model.config
+    _require_fit(config)
+    parts = _Parts()
+    own = parts.add_network(model)
+    borrows = gate and not config.gate
+    borrowed = parts.add_network(quality_model_for(model)) if borrows else [0] * len(own)
+    body = np.concatenate(parts.arrays)
+    threshold = af_threshold(config)
+
+    blob = layout.aligned(LINE + len(body))
+    blob[LINE:] = body
+    fingerprint = zlib.crc32(body.tobytes(), gate)
+    af = (-1, np.nan) if threshold is None else (config.outputs.index(AF), threshold)
+    fields = (len(blob), fingerprint, *own, *borrowed, gate, bool(config.pulse), *af)
+    HEADER.pack_into(blob, 0, MAGIC[model.precision], *fields)
     return blob
+
+
+class _Parts:
+    """What follows the header. Networks with the same conditioning share its tables."""
+
+    def __init__(self) -> None:
+        self.arrays: list[NDArray[np.float32]] = []
+        self.tables: dict[Conditioning, list[int]] = {}
+
+    def add_network(self, model: Model) -> list[int]:
+        """Return where its weights begin, then its tables for each rate."""
+        conditioning = model.config.conditioning
+        if conditioning not in self.tables:
+            tables = [cosines.tables(conditioning, SECONDS * rate) for rate in RATES]
+            self.tables[conditioning] = [self._add(table) for table in tables]
+        weights = self._add(pack_for_watch(model.arrays, model.config, model.precision))
+        return [weights, *self.tables[conditioning]]
+
+    def _add(self, array: NDArray[np.float32]) -> int:
+        start = LINE + sum(len(earlier) for earlier in self.arrays)
+        self.arrays.append(np.pad(array, (0, -len(array) % LINE)))
+        return start
 
 
 def _require_fit(config: Config) -> None:
     conditioning = config.conditioning
-    if not (
-        native.fits(config.architecture, conditioning.length)
-        and conditioning.seconds == SECONDS
-        and cosines.covers(conditioning, LENGTH)
-        and len(config.outputs) <= OUTPUTS
-    ):
+    has_card_windows = conditioning.seconds == SECONDS and cosines.covers(conditioning, layout.LENGTH)
+    if not (has_card_windows and engine_runs(config, "cpu") and len(config.outputs) <= layout.OUTPUTS):
         raise UsageError(
-            f"The watch library takes the card's architecture on filtered 10 s windows, with up to {OUTPUTS} "
-            "outputs. Use --format onnx for this model."
+            "The watch library takes the card's architecture on filtered 10 s windows, with up to "
+            f'{layout.OUTPUTS} outputs. Use `format="onnx"` for this model.'
         )

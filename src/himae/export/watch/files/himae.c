@@ -1,46 +1,57 @@
-/* The public functions, around the compiled kernel. The macros that himae.h lacks come from blob.py. */
-#include "himae.h"
+/* One window at a time: the public functions around the engine. */
+#include "model.h"
 
-void himae_run(const double *raw, int count, int samples, const float *tables, const float *weights,
-               void *results, int words);
-
-typedef union {
-    int32_t integer;
-    float real;
-} word;
-
-/* 1, or 2 where the model that lends this one its gate follows it. */
-static size_t models_in(const void *model) { return ((const uint32_t *)model)[TRAILER + 1]; }
-
-static int is_marked(const void *model) {
-    return model && (uintptr_t)model % HIMAE_MODEL_ALIGNMENT == 0 && ((const uint32_t *)model)[TRAILER] == MAGIC;
+static int is_marked(const model_header *header) {
+    return header && (uintptr_t)header % HIMAE_MODEL_ALIGNMENT == 0 && header->magic == MAGIC;
 }
 
 int himae_is_model(const void *model, size_t size) {
-    return size >= sizeof(word) * WORDS && is_marked(model) && size == sizeof(word) * WORDS * models_in(model);
+    const model_header *header = model;
+    return size >= sizeof *header && is_marked(header) && size == sizeof(float) * header->words;
+}
+
+int himae_can_screen(const void *model, int rate, int systole) {
+    int has_tables = rate == 25 || rate == 50 || rate == 100;
+    return is_marked(model) && has_tables && (systole == HIMAE_SYSTOLE_DOWN || systole == HIMAE_SYSTOLE_UP);
+}
+
+static void run(const float *words, const network *parts, const double *raw, int rate, himae_outputs *outputs) {
+    const float *tables = words + parts->tables[rate / 50]; /* 0, 1 or 2 */
+    himae_run(raw, rate * HIMAE_WINDOW_SECONDS, tables, words + parts->weights, outputs);
+}
+
+void himae_judge(const void *model, const double *raw, int rate, himae_outputs *outputs) {
+    const model_header *header = model;
+    int noisy = 0;
+    if (header->borrowed_gate.weights) {
+        run(model, &header->borrowed_gate, raw, rate, outputs);
+        noisy = outputs->status == HIMAE_NOISY;
+        int gives_heart_rate = noisy && header->has_pulse;
+        if (outputs->status != HIMAE_OK && !gives_heart_rate) return;
+    }
+    run(model, &header->own, raw, rate, outputs);
+    if (noisy) outputs->status = HIMAE_NOISY;
+}
+
+void himae_fill_result(const void *model, const himae_outputs *outputs, himae_result *result) {
+    const model_header *header = model;
+    result->status = outputs->status;
+    if (result->status == HIMAE_NOISY && !header->rejects_noisy) result->status = HIMAE_OK;
+    int scored = result->status == HIMAE_OK;
+    for (int i = 0; i < HIMAE_MOST_OUTPUTS; i++) {
+        result->scores[i] = scored ? outputs->scores[i] : __builtin_nanf("");
+        result->flags[i] = scored && outputs->flags[i];
+    }
 }
 
 int himae_screen(const void *model, const int32_t *counts, int rate, int systole, himae_result *result) {
-    int tables = rate == 25 ? TABLES_25 : rate == 50 ? TABLES_50 : rate == 100 ? TABLES_100 : 0;
     if (!result) return HIMAE_BAD_ARGUMENT;
-    if (!is_marked(model) || !counts || !tables || (systole != HIMAE_SYSTOLE_DOWN && systole != HIMAE_SYSTOLE_UP))
-        return result->status = HIMAE_BAD_ARGUMENT;
+    if (!counts || !himae_can_screen(model, rate, systole)) return result->status = HIMAE_BAD_ARGUMENT;
 
-    double raw[HIMAE_WINDOW_SECONDS * 100];
-    int samples = HIMAE_WINDOW_SECONDS * rate;
-    for (int i = 0; i < samples; i++) raw[i] = (double)systole * counts[i];
-
-    word words[RESULT_EMBEDDING];
-    const float *weights = (const float *)model + WORDS * models_in(model);
-    do { /* the gate's model first */
-        weights -= WORDS;
-        himae_run(raw, 1, samples, weights + tables, weights, words, RESULT_EMBEDDING);
-        result->status = words[RESULT_STATUS].integer;
-    } while (result->status == HIMAE_OK && weights != model);
-
-    for (int i = 0, ok = result->status == HIMAE_OK; i < HIMAE_MOST_OUTPUTS; i++) {
-        result->scores[i] = ok ? words[RESULT_SCORES + i].real : __builtin_nanf("");
-        result->flags[i] = ok && words[RESULT_FLAGS + i].integer;
-    }
+    double raw[MOST_SAMPLES];
+    for (int i = 0; i < rate * HIMAE_WINDOW_SECONDS; i++) raw[i] = (double)systole * counts[i];
+    himae_outputs outputs;
+    himae_judge(model, raw, rate, &outputs);
+    himae_fill_result(model, &outputs, result);
     return result->status;
 }
