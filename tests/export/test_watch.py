@@ -115,7 +115,9 @@ def paroxysm():
 def streamed(samples, model):
     """The windows, beats and events of `Stream`."""
     stream = himae.Stream(25, model, polarity="down", beats=True)
-    rows = stream.push(samples["count"].to_numpy(), samples["timestamp"].to_numpy(), samples["status"].to_numpy())
+    rows = stream.push(
+        samples["count"].to_numpy(), samples["timestamp"].to_numpy(), samples["status"].to_numpy()
+    )
     return pl.concat([rows, stream.close()]), stream.take_beats(), stream.take_events()
 
 
@@ -174,9 +176,14 @@ def test_windows_exports_each_public_and_java_function(folder, tmp_path):
         zig_cc(tmp_path, *options, "-c", source, "-o", f"{source.stem}.obj")
     directives = b"".join(file.read_bytes() for file in tmp_path.glob("*.obj"))
     exported = {name.decode() for name in re.findall(rb"-export:(\w+)", directives)}
-    declared = set(re.findall(r"^HIMAE_API \w+ (\w+)", (folder / "include/himae.h").read_text(), re.MULTILINE))
+    declared = set(
+        re.findall(r"^HIMAE_API \w+ (\w+)", (folder / "include/himae.h").read_text(), re.MULTILINE)
+    )
     for java in folder.glob("java/org/himae/*.java"):
-        declared |= {f"Java_org_himae_{java.stem}_{name}" for name in re.findall(r"static native \w+ (\w+)", java.read_text())}
+        declared |= {
+            f"Java_org_himae_{java.stem}_{name}"
+            for name in re.findall(r"static native \w+ (\w+)", java.read_text())
+        }
     assert exported == declared
     assert "himae_screen" in exported
 
@@ -217,7 +224,12 @@ def test_in_fp32_the_monitor_gives_just_what_stream_gives(own_folder, tmp_path):
     """The library is another export's: any library takes any model of its precision."""
     make_blob(himae.load("screen", precision="fp32"), gate=True).tofile(tmp_path / "himae.bin")
     library = own_folder / "desktop/libhimae.so"
-    source = [own_folder / "selftest/replay.c", f"-I{own_folder}/include", library, f"-Wl,-rpath,{library.parent}"]
+    source = [
+        own_folder / "selftest/replay.c",
+        f"-I{own_folder}/include",
+        library,
+        f"-Wl,-rpath,{library.parent}",
+    ]
     run(tool("cc"), *source, "-o", tmp_path / "replay", check=True)
     samples = mishandled(paroxysm())
     replay = [tmp_path / "replay", tmp_path / "himae.bin", "25", "down"]
@@ -230,13 +242,21 @@ def test_an_app_on_a_desktop_jvm_screens_and_monitors_across_restarts(folder, tm
     tool("javac")
     aar = ZipFile(folder / "himae.aar")
     classes, model = aar.extract("classes.jar", tmp_path), aar.extract("assets/himae.bin", tmp_path)
-    app = ["java", f"-Djava.library.path={folder}/desktop", "-cp", classes, request.path.with_name("App.java")]
+    app = [
+        "java",
+        f"-Djava.library.path={folder}/desktop",
+        "-cp",
+        classes,
+        request.path.with_name("App.java"),
+    ]
     samples = mishandled(paroxysm())
     result = run(*app, model, input=samples.write_csv(include_header=False))
     assert result.returncode == 0, result.stderr
     assert len(printed(result.stdout, "episode_ended")) == 1
     assert_matches_stream(result.stdout, samples, "int8")
-    np.testing.assert_array_equal(printed(result.stdout, "screen")[0], printed(result.stdout, "window")[0, [1, 6]])
+    np.testing.assert_array_equal(
+        printed(result.stdout, "screen")[0], printed(result.stdout, "window")[0, [1, 6]]
+    )
 
 
 def test_ones_own_heads_go_on_the_watch_and_their_names_stay_names(own_folder):

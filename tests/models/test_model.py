@@ -108,6 +108,22 @@ def test_a_config_that_contradicts_itself_is_refused(changes):
         Config(**{"heads": (Head("age", "regression"),)} | changes)
 
 
+def test_int8_is_the_default_only_after_a_passed_check(x, tmp_path):
+    screen = himae.load("screen")
+    unchecked = himae.Model(replace(screen.config, int8_check=None), screen.arrays)
+    windows = screen.config.conditioning.apply(np.tile(x[:2], (100, 1)))
+    assert unchecked.precision == unchecked.with_int8_check(windows[:10]).precision == "fp32"
+    check = unchecked.with_int8_check(windows).config.int8_check
+    assert (check["windows"], check["flags_same"]) == (200, 1)
+
+    himae.Model(replace(screen.config, int8_check=check | {"passed": True}), screen.arrays).save(tmp_path)
+    checked = himae.load(tmp_path)
+    assert 0 < np.abs(checked.score(x)["af"] - unchecked.score(x)["af"]).mean() < 0.1
+    np.testing.assert_array_equal(checked.embed(x), unchecked.embed(x))
+    in_fp32 = himae.load(tmp_path, precision="fp32")
+    np.testing.assert_array_equal(in_fp32.score(x)["af"], unchecked.score(x)["af"])
+
+
 def test_a_model_keeps_its_settings_in_a_worker_and_when_loaded_again():
     model = himae.load("screen", precision="fp32")
     assert himae.load(model) is model

@@ -33,7 +33,7 @@ def resolve_device(name: str) -> str:
 
 
 def resolve_precision(config: Config, device: str, asked: Precision | None) -> Precision:
-    """Return the precision that is asked for; by default int8, if the model passed its check and can use it."""
+    """Return the precision that is asked for, or else int8 if the model passed its check and can use it."""
     if asked not in (None, "int8", "fp32"):
         raise UsageError(f"`precision=` is int8 or fp32, not {asked!r}.")
     on_engine = engine_runs(config, device)

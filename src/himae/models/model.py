@@ -1,6 +1,7 @@
 """A trained model, and how to load one."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import asdict, replace
 from functools import lru_cache
 from os import PathLike
 from pathlib import Path
@@ -13,7 +14,14 @@ from numpy.typing import ArrayLike, NDArray
 from himae.engine.inference import Engine
 from himae.engine.targets import Precision
 from himae.errors import InputError, UsageError
-from himae.models.backends import PyTorch, choose_backend, resolve_device, resolve_precision, run_module
+from himae.models.backends import (
+    PyTorch,
+    choose_backend,
+    engine_runs,
+    resolve_device,
+    resolve_precision,
+    run_module,
+)
 from himae.models.config import Config, Pooling
 from himae.models.folder import (  # noqa: F401
     BASE,
@@ -275,6 +283,31 @@ class Model:
             If a model, or a file that himae did not write, would be lost.
         """
         write_model(self.config, self.arrays, Path(folder), overwrite)
+
+    def with_int8_check(
+        self, windows: NDArray[np.float32], labels: Mapping[str, ArrayLike] | None = None
+    ) -> "Model":
+        """Compare int8 with fp32, and record the result. A model that passes uses int8 by default.
+
+        Parameters
+        ----------
+        windows : ndarray of shape (N, 1000)
+            Conditioned windows like those that the model will score. Under 200 cannot pass.
+        labels : dict of array of shape (N,), optional
+            0, 1 or NaN, by the name of a score. A score without labels is held to its own flags in fp32.
+
+        Returns
+        -------
+        Model
+            With the result in `config.int8_check`; that is None if the engine cannot run the model.
+        """
+        from himae.engine.agreement import check_int8
+
+        self.require_heads()
+        result = None
+        if engine_runs(self.config, "cpu"):
+            result = asdict(check_int8(self.arrays, self.config, windows, raw=False, labels=labels))
+        return Model(replace(self.config, int8_check=result), self.arrays, self.device, self.asked_precision)
 
     def embed_raw(self, raw: NDArray, pooling: Pooling | None = None) -> NDArray[np.float32]:
         """Embed (N, n) windows of the model's duration, at any rate."""

@@ -40,11 +40,20 @@ def _is_blob(path: Path) -> bool:
 
 
 _BLOB = Kind("a watch's model", _is_blob)
-_BINARIES = ("himae.aar", "selftest/golden.bin", "jniLibs/*/libhimae.so", "linux/*/libhimae.so", "desktop/*himae.*")
+_BINARIES = (
+    "himae.aar",
+    "selftest/golden.bin",
+    "jniLibs/*/libhimae.so",
+    "linux/*/libhimae.so",
+    "desktop/*himae.*",
+)
 WATCH_FOLDER: FolderKind = {
     BLOB: _BLOB,
     **{name: Kind("part of a watch export", text_with(words)) for name, words in TEXTS.items()},
-    **{name: Kind("part of a watch export", beside("../" * name.count("/") + BLOB, _BLOB)) for name in _BINARIES},
+    **{
+        name: Kind("part of a watch export", beside("../" * name.count("/") + BLOB, _BLOB))
+        for name in _BINARIES
+    },
 }
 
 

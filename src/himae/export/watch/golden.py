@@ -34,7 +34,7 @@ def sample_windows() -> list[NDArray]:
 
 
 def golden_vectors(model: Model, windows: Sequence[NDArray], gate: bool = True) -> NDArray:
-    """Score 10 s windows of counts with systole down, leaving out any that rounding could tip over the gate."""
+    """Score 10 s windows of counts with systole down, except any that rounding could tip over the gate."""
     vectors, quality_gate = [], Gate(model)
     for counts in windows:
         rate = len(counts) // SECONDS
@@ -50,12 +50,14 @@ def golden_vectors(model: Model, windows: Sequence[NDArray], gate: bool = True) 
 
 
 def check_library(library: Path, blob: NDArray, golden: NDArray, model: Model) -> float:
-    """Run this machine's library on the vectors. Return its largest difference, or raise if it is too large."""
+    """Run this machine's library on the vectors. Return its largest difference, or raise if too large."""
     results = np.zeros(len(golden), RESULT)
     with TemporaryDirectory(ignore_cleanup_errors=True) as scratch:  # Windows locks a loaded library
         screen = ctypes.CDLL(str(shutil.copy(library, scratch))).himae_screen
         for i, vector in enumerate(golden):
-            screen(blob.ctypes, vector["counts"].ctypes, int(vector["rate"]), SYSTOLE_DOWN, results[i:].ctypes)
+            screen(
+                blob.ctypes, vector["counts"].ctypes, int(vector["rate"]), SYSTOLE_DOWN, results[i:].ctypes
+            )
     if not np.array_equal(results["status"], golden["status"]):
         raise HimaeError("The export rejects other windows than its source does, so it was not written.")
     scored = (golden["status"] == Status.OK, slice(len(model.config.outputs)))
