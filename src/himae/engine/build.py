@@ -12,6 +12,7 @@ from tempfile import TemporaryDirectory
 import halide as hl
 
 from himae.engine import layout, targets
+from himae.engine.kernel.arm32 import with_dot_products
 from himae.engine.kernel.builder import Pipeline
 from himae.engine.kernel.conditioning import conditioning_pipeline
 from himae.engine.kernel.network import network_pipeline
@@ -50,7 +51,7 @@ def watch_arguments(folder: Path, platform: Platform, precision: Precision) -> A
     if platform.kernels == targets.X86_64:
         kernels = kernels[-1:]  # for emulators and checks; only this one reads the same weights as ARM
     arguments = _engine_arguments(folder, platform, kernels, targets.SCRATCH_BYTES[precision])
-    if platform.kernels != targets.X86_64 and "linux" in platform.zig_target:
+    if platform.kernels == targets.ARM64 and "linux" in platform.zig_target:
         arguments.append(_libc_stub(folder, platform))
     return [*arguments, C_FOLDER / "watch.c"]
 
@@ -76,9 +77,9 @@ def _engine_arguments(folder: Path, platform: Platform, kernels: Sequence[Kernel
         objects = []
         for symbol, (define, kernel) in pipelines.items():
             code = _lower(define(kernel), folder / f"{symbol}.ll", platform, kernel)
-            objects.append(pool.submit(_assemble, code, platform, kernel))
+            objects.append(pool.submit(_assemble, code, platform))
     return [
-        *_target(platform, platform.kernels[-1]),
+        *_target(platform),
         "-fno-stack-protector",
         f"-I{C_FOLDER}",
         f"-I{folder}",
@@ -88,27 +89,39 @@ def _engine_arguments(folder: Path, platform: Platform, kernels: Sequence[Kernel
 
 
 def _lower(pipeline: Pipeline, code: Path, platform: Platform, kernel: Kernel) -> Path:
-    """Write a pipeline as optimised LLVM code that names no processor, so that Zig's choice holds.
+    """Write a pipeline as optimised LLVM code, for exactly the instructions of its kernel.
 
-    Halide's own choices are too coarse. Its VNNI implies instructions that Cascade Lake lacks, its 32-bit ARM
+    Halide's own targets are too coarse. Its VNNI implies instructions that Cascade Lake lacks, its 32-bit ARM
     splits every multiply-add in two, and its 64-bit ARM overwrites x18.
     """
-    parts = (platform.halide_target, kernel.isa.halide_features, HALIDE_OPTIONS)
+    isa = kernel.isa
+    parts = (platform.halide_target, isa.halide_features, HALIDE_OPTIONS)
     target = hl.Target("-".join(part for part in parts if part))
     pipeline.output.compile_to_llvm_assembly(str(code), pipeline.arguments, code.stem, target)
-    code.write_text(re.sub(r'"(target-cpu|target-features|tune-cpu)"="[^"]*"', "", code.read_text()))
+    text = re.sub(r'"(target-cpu|target-features|tune-cpu)"="[^"]*"', "", code.read_text())
+    attributes = f'"target-cpu"="{isa.llvm_cpu}" "target-features"="{isa.llvm_features}"'
+    text = re.sub(r"(?m)^(attributes #\d+ = {.*)}", rf"\1{attributes} }}", text)
+    code.write_text(with_dot_products(text) if isa == targets.NEON32_DOT else text)
     return code
 
 
-def _assemble(code: Path, platform: Platform, kernel: Kernel) -> Path:
+def _assemble(code: Path, platform: Platform) -> Path:
     compiled = code.with_suffix(".o")
-    already_optimised = ("-Xclang", "-disable-llvm-passes")
-    zig_cc(code.parent, *_target(platform, kernel), *already_optimised, "-w", "-c", code, "-o", compiled)
+    options = ["-Xclang", "-disable-llvm-passes"]  # Halide has run them
+    if platform.kernels == targets.ARM32:
+        options += ["-mllvm", "-pre-RA-sched=source"]  # any other order overflows the 16 registers
+    zig_cc(code.parent, *_target(platform), *options, "-w", "-c", code, "-o", compiled)
     return compiled
 
 
-def _target(platform: Platform, kernel: Kernel) -> list[str]:
-    options = ["-target", platform.zig_target, f"-mcpu={kernel.isa.zig_cpu}", "-fPIC"]
+def _target(platform: Platform) -> list[str]:
+    """Return Zig's options for code that runs on all of a platform's processors."""
+    options = ["-target", platform.zig_target, "-fPIC"]
+    if platform.kernels == targets.ARM64:
+        options.append("-ffixed-x18")
+    if platform.kernels == targets.ARM32:
+        options += ["-mcpu=cortex_a9"]  # with NEON, which every Wear OS watch has, and nothing newer
+        options += ["-fno-unwind-tables", "-fno-asynchronous-unwind-tables"]  # they would need a runtime
     if platform.zig_target.endswith("androideabi"):
         options.append("-mfloat-abi=softfp")
     return options
@@ -118,7 +131,7 @@ def _libc_stub(folder: Path, platform: Platform) -> Path:
     """Return a library to link against, which makes the loader take `getauxval` from the real one."""
     stub = folder / ("libc.so" if "android" in platform.zig_target else "libc.so.6")
     options = ("-shared", "-nostdlib", f"-Wl,-soname,{stub.name}")
-    zig_cc(folder, *_target(platform, platform.kernels[-1]), *options, C_FOLDER / "libc.c", "-o", stub)
+    zig_cc(folder, *_target(platform), *options, C_FOLDER / "libc.c", "-o", stub)
     return stub
 
 

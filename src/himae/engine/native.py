@@ -140,17 +140,3 @@ def _threads() -> int:
     if asked.isdecimal():
         return int(asked)
     return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
-
-
-def fits(shape: Any, length: int) -> bool:
-    """Give way to `inference.fits`."""
-    from himae.engine import inference
-
-    return inference.fits(Config(shape), length)
-
-
-def NativeEncoder(arrays: Arrays, config: Config | None = None) -> Any:
-    """Give way to `inference.Engine`."""
-    from himae.engine.inference import Engine
-
-    return Engine(arrays, config or Config())

@@ -30,8 +30,9 @@ class InstructionSet:
 
     name: str
     halide_features: str
-    zig_cpu: str
-    """Exactly the instructions that may be used. Halide's own features are coarser."""
+    llvm_cpu: str
+    llvm_features: str
+    """With `llvm_cpu`, exactly the instructions that may be used. Halide's own features are coarser."""
     lanes: int
     """Floats in a vector."""
 
@@ -82,16 +83,17 @@ class Kernel:
 
 _AVX2 = "sse41-avx-f16c-fma-avx2"
 _AVX512 = f"{_AVX2}-avx512-avx512_skylake"
-AVX512_VNNI = InstructionSet("avx512vnni", f"{_AVX512}-avx512_zen4", "x86_64_v4+avx512vnni", 16)
-AVX512 = InstructionSet("avx512", _AVX512, "x86_64_v4", 16)
-AVX_VNNI = InstructionSet("avxvnni", f"{_AVX2}-avxvnni", "x86_64_v3+avxvnni", 8)
-AVX2 = InstructionSet("avx2", _AVX2, "x86_64_v3", 8)
-BASELINE = InstructionSet("baseline", "", "x86_64", 4)
+_VNNI = f"{_AVX512}-avx512_zen4"  # the only way to have Halide emit it, at any width
+AVX512_VNNI = InstructionSet("avx512vnni", _VNNI, "x86-64-v4", "+avx512vnni", 16)
+AVX512 = InstructionSet("avx512", _AVX512, "x86-64-v4", "", 16)
+AVX_VNNI = InstructionSet("avxvnni", _VNNI, "x86-64-v3", "+avxvnni", 8)
+AVX2 = InstructionSet("avx2", _AVX2, "x86-64-v3", "", 8)
+BASELINE = InstructionSet("baseline", "", "x86-64", "", 4)
 # Android, macOS and Windows all keep the register x18 for themselves.
-NEON_DOT = InstructionSet("neondot", "arm_dot_prod", "generic+reserve_x18+v8_2a+dotprod", 4)
-NEON = InstructionSet("neon", "", "generic+reserve_x18", 4)
-NEON32_DOT = InstructionSet("neondot", "arm_dot_prod", "generic+v8_2a+neon+dotprod", 4)
-NEON32 = InstructionSet("neon", "", "generic+v7a+neon", 4)
+NEON_DOT = InstructionSet("neondot", "arm_dot_prod", "generic", "+neon,+reserve-x18,+dotprod", 4)
+NEON = InstructionSet("neon", "", "generic", "+neon,+reserve-x18", 4)
+NEON32_DOT = InstructionSet("neondot", "", "generic", "+armv8.2-a,+neon,+dotprod", 4)
+NEON32 = InstructionSet("neon", "", "generic", "+armv7-a,+neon", 4)
 
 # Each family's kernels, fastest first. The last instruction set is one that all its processors have.
 X86_64 = (
@@ -101,17 +103,17 @@ X86_64 = (
     Kernel(AVX_VNNI, UNSIGNED_BYTES, DIRECT, vectors=2, steps=4),
     Kernel(AVX2, WIDENED_BYTES, SHORT, vectors=2, steps=4),
     Kernel(AVX2, FLOATS, LONG, vectors=2, steps=4),
-    Kernel(BASELINE, PLAIN_BYTES, DIRECT, vectors=2, steps=4, unroll=2),
+    Kernel(BASELINE, PLAIN_BYTES, DIRECT, vectors=1, steps=4),
     Kernel(BASELINE, FLOATS, SHORT, vectors=2, steps=4),
 )
 ARM64 = (
     Kernel(NEON_DOT, SIGNED_BYTES, DIRECT, vectors=4, steps=4, by_lane=True),
-    Kernel(NEON, PLAIN_BYTES, DIRECT, vectors=4, steps=4, unroll=2),
+    Kernel(NEON, PLAIN_BYTES, DIRECT, vectors=2, steps=4),
     Kernel(NEON, FLOATS, SHORT, vectors=4, steps=4),
 )
 ARM32 = (  # half the registers
-    Kernel(NEON32_DOT, SIGNED_BYTES, DIRECT, vectors=2, steps=4, unroll=2, by_lane=True),
-    Kernel(NEON32, PLAIN_BYTES, DIRECT, vectors=2, steps=4, unroll=2),
+    Kernel(NEON32_DOT, SIGNED_BYTES, DIRECT, vectors=2, steps=4, unroll=2),
+    Kernel(NEON32, PLAIN_BYTES, DIRECT, vectors=2, steps=2),
     Kernel(NEON32, FLOATS, SHORT, vectors=2, steps=4, unroll=1),
 )
 

@@ -64,9 +64,15 @@ def _pack_layer(packed: NDArray[np.float32], layer: Layer, arrays: Arrays) -> No
 
 
 def _quantise(weight: NDArray) -> tuple[NDArray, NDArray]:
-    """Return whole numbers, and the scale of each output channel that turns them back into the weights."""
+    """Return whole numbers, and the scale of each output channel that turns them back into the weights.
+
+    Each tap passes its rounding error on to the next. Neighbouring steps of a feature map are alike, so the
+    errors mostly cancel.
+    """
     scales = np.maximum(np.abs(weight).max(axis=(0, 1)), 1e-30) / LARGEST_WEIGHT
-    return np.round(weight / scales), scales
+    running_sums = np.round(np.cumsum(weight / scales, axis=0))
+    levels = np.diff(running_sums, axis=0, prepend=np.float32(0))
+    return levels.clip(-LARGEST_WEIGHT, LARGEST_WEIGHT), scales
 
 
 def _matrices(layer: Layer, weight: NDArray) -> list[NDArray]:

@@ -6,7 +6,7 @@
 
 /* Without a pulse head, the heart-rate logits, the frames and the end of the features are zeros. */
 typedef struct {
-    int32_t status;              /* himae.signal.windows.Status. After a gap, the rest is undefined. */
+    int32_t status;              /* himae.signal.windows.Status. Only OK and NOISY set the rest. */
     int32_t flags[16];           /* 1 where a score reaches its threshold */
     float scores[16];            /* from here on, as RESULTS in layout.py */
     float heart_rate_logits[64];

@@ -39,13 +39,53 @@ int himae_instruction_sets(void) {
 
 int himae_instruction_sets(void) { return HAS_NEON | HAS_NEONDOT; } /* as every Mac with an ARM processor does */
 
-#else
+#elif defined(__aarch64__)
 
 __attribute__((visibility("default"))) unsigned long getauxval(unsigned long type);
 
 int himae_instruction_sets(void) {
-    enum { AT_HWCAP = 16, HWCAP_ASIMDDP = sizeof(long) == 8 ? 1 << 20 : 1 << 24 };
+    enum { AT_HWCAP = 16, HWCAP_ASIMDDP = 1 << 20 };
     return getauxval(AT_HWCAP) & HWCAP_ASIMDDP ? HAS_NEON | HAS_NEONDOT : HAS_NEON;
 }
+
+#else
+/* Linux before 6.2 does not tell a 32-bit process of the dot product. So the library tries one as it is loaded, and
+ * catches the signal if that fails. It calls the kernel directly, since C libraries differ in these structures. */
+
+enum { RT_SIGACTION = 174, RT_SIGPROCMASK = 175, SIGILL = 4, SA_SIGINFO = 4, SIG_UNBLOCK = 1, SIG_SETMASK = 2 };
+enum { SAVED_PC = 23 }; /* its word in ucontext_t */
+
+typedef struct {
+    void (*handler)(int, void *, uint32_t *);
+    uint32_t flags, restorer, mask[2];
+} signal_action;
+
+static volatile int has_dot_product;
+
+static long signal_call(long number, long which, const void *wanted, void *before) {
+    register long r0 __asm__("r0") = which, r3 __asm__("r3") = sizeof(uint64_t), r7 __asm__("r7") = number;
+    register const void *r1 __asm__("r1") = wanted, *r2 __asm__("r2") = before;
+    __asm__ volatile("svc 0" : "+r"(r0) : "r"(r1), "r"(r2), "r"(r3), "r"(r7) : "memory");
+    return r0;
+}
+
+static void skip_instruction(int signal, void *details, uint32_t *context) {
+    has_dot_product = 0;
+    context[SAVED_PC] += 4;
+}
+
+__attribute__((constructor)) static void try_dot_product(void) {
+    signal_action ours = {skip_instruction, SA_SIGINFO}, theirs;
+    uint64_t illegal_instruction = 1 << (SIGILL - 1), blocked;
+    if (signal_call(RT_SIGACTION, SIGILL, &ours, &theirs) != 0) return;
+    if (signal_call(RT_SIGPROCMASK, SIG_UNBLOCK, &illegal_instruction, &blocked) == 0) {
+        has_dot_product = 1;
+        __asm__ volatile(".inst 0xFC200D00" ::: "d0", "memory"); /* vsdot.s8 d0, d0, d0 */
+        signal_call(RT_SIGPROCMASK, SIG_SETMASK, &blocked, 0);
+    }
+    signal_call(RT_SIGACTION, SIGILL, &theirs, 0);
+}
+
+int himae_instruction_sets(void) { return has_dot_product ? HAS_NEON | HAS_NEONDOT : HAS_NEON; }
 
 #endif

@@ -3,7 +3,7 @@
 
 void himae_run(const double *raw, int samples, const float *tables, const float *weights, himae_outputs *outputs) {
     outputs->status = himae_hard_rules(raw, samples);
-    if (outputs->status == STATUS_GAP) return;
+    if (outputs->status != STATUS_OK) return;
 
     const kernel *fastest = himae_kernels;
     for (int sets = himae_instruction_sets(); !(fastest->needs & sets);) fastest++;
@@ -12,7 +12,6 @@ void himae_run(const double *raw, int samples, const float *tables, const float 
 
     for (int i = 0; i < OUTPUTS; i++) {
         outputs->flags[i] = i < weights[OUTPUT_COUNT] && outputs->scores[i] >= weights[FIELD_THRESHOLD + i];
-        int fails_gate = weights[FIELD_GATE + i] != 0 && !outputs->flags[i];
-        if (fails_gate && outputs->status == STATUS_OK) outputs->status = STATUS_NOISY;
+        if (weights[FIELD_GATE + i] != 0 && !outputs->flags[i]) outputs->status = STATUS_NOISY;
     }
 }

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import halide as hl
 import numpy as np
@@ -9,16 +10,28 @@ import numpy as np
 from himae.engine.targets import Precision
 
 GELU_LOWEST = -0.1705  # just under the least value of GELU and of its approximations
-GELU_FITS = {"fp32": (5.0, 5, 4), "int8": (3.8, 2, 3)}  # reach, degree, squarings
+
+
+class TailFit(NamedTuple):
+    """The normal distribution's tail up to `reach`, as a polynomial that is squared several times."""
+
+    reach: float
+    degree: int
+    squarings: int
+    evenness: int
+    """1 spreads GELU's error evenly. 0 keeps it smallest near zero, where most activations lie."""
+
+
+TAIL_FITS = {"fp32": TailFit(5.0, 5, 4, evenness=1), "int8": TailFit(3.5, 3, 2, evenness=0)}
 
 
 def gelu(x: hl.Expr, precision: Precision) -> hl.Expr:
-    """Return max(x, 0) - a Q(a) at a = |x|. The normal tail Q is a polynomial, squared several times."""
-    reach, degree, squarings = GELU_FITS[precision]
+    """Return max(x, 0) - a Q(a) at a = |x|, where Q is the normal distribution's tail."""
+    reach, degree, squarings, evenness = TAIL_FITS[precision]
     power = 2**squarings
     grid = np.linspace(0, reach, 500)
     root = np.array([math.erfc(value / math.sqrt(2)) / 2 for value in grid]) ** (1 / power)
-    sensitivity = (grid + 0.1) * root ** (power - 1) + 1e-6
+    sensitivity = (grid + 0.1) ** evenness * root ** (power - 1) + 1e-6
     magnitude = hl.min(hl.abs(x), hl.f32(reach))
     tail = _polynomial(np.polyfit(grid, root, degree, w=sensitivity).tolist(), magnitude)
     for _ in range(squarings):
