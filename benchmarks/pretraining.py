@@ -27,14 +27,15 @@ TIMED = {"cpu": 3072, "cuda": 204_800}[DEVICE]  # windows, after a third as many
 
 
 def convolutions(inputs: int, width: int, stride: int) -> nn.Module:
-    first, second = (
-        nn.Conv1d(inputs, width, 5, stride, 2, bias=False),
-        nn.Conv1d(width, width, 5, 1, 2, bias=False),
-    )
+    """Build the main path of a stage."""
+    first = nn.Conv1d(inputs, width, 5, stride, 2, bias=False)
+    second = nn.Conv1d(width, width, 5, 1, 2, bias=False)
     return nn.Sequential(first, nn.BatchNorm1d(width), nn.GELU(), second, nn.BatchNorm1d(width))
 
 
 class Plain(nn.Module):
+    """The paper's autoencoder, as one would first write it."""
+
     def __init__(self) -> None:
         super().__init__()
         down, up = list(pairwise(WIDTHS)), list(pairwise(reversed(WIDTHS)))
@@ -46,22 +47,25 @@ class Plain(nn.Module):
         self.merge = nn.ModuleList(convolutions(2 * b, b, 1) for _, b in up[:-1])
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
+        """Reconstruct windows (B, 1, L)."""
         skips = []
         for main, short in zip(self.main, self.short, strict=True):
-            skips.append(x := F.gelu(main(x) + short(x)))
+            x = F.gelu(main(x) + short(x))
+            skips.append(x)
         for up, merge, skip in zip(self.up, self.merge, skips[-2::-1], strict=False):
             x = F.gelu(merge(torch.cat([up(x)[..., : skip.shape[-1]], skip], 1)))
         return self.up[-1](x).tanh()
 
 
 def now() -> float:
+    """Read the clock once the device has finished its work."""
     if DEVICE == "cuda":
         torch.cuda.synchronize()
     return time.perf_counter()
 
 
 def plain(store: Store) -> float:
-    """Given our batched masks and its data in memory, both to its advantage."""
+    """Time the plain network, given our batched masks and its data in memory, both to its advantage."""
     network, x = Plain().to(DEVICE), torch.from_numpy(store[torch.arange(1024).numpy()])[:, None].to(DEVICE)
     assert sum(weight.numel() for weight in network.parameters()) == 1_245_953
     optimiser = torch.optim.AdamW(network.parameters())
@@ -76,8 +80,8 @@ def plain(store: Store) -> float:
     return TIMED / (now() - start)
 
 
-def ours(store: Store, folder: Path) -> float:
-    """The default settings of a long run, which is stopped once it has been timed."""
+def ours(store: Store, folder: Path, objective: str) -> float:
+    """Time a long run with the default settings, and stop it."""
 
     class Clock(Observer):
         def progress(self, task: str, done: int, total: int) -> None:
@@ -88,7 +92,12 @@ def ours(store: Store, folder: Path) -> float:
 
     ticks: list[tuple[int, float]] = []
     with suppress(TimeoutError):
-        himae.pretrain(store, folder, himae.Pretraining(windows=30_000_000, device=DEVICE), observer=Clock())
+        himae.pretrain(
+            store,
+            folder,
+            himae.Pretraining(windows=30_000_000, device=DEVICE, objective=objective),
+            observer=Clock(),
+        )
     (first, start), (last, end) = ticks
     return (last - first) / (end - start)
 
@@ -97,7 +106,9 @@ if __name__ == "__main__":
     with TemporaryDirectory() as scratch:
         make_store(f"{scratch}/store", "400000" if DEVICE == "cuda" else "20000")
         windows = Store.open(Path(scratch, "store"))
-        theirs, mine = plain(windows), ours(windows, Path(scratch, "model"))
+        theirs = plain(windows)
+        speeds = {name: ours(windows, Path(scratch, name), name) for name in ("masked", "synthetic")}
     hardware = torch.cuda.get_device_name() if DEVICE == "cuda" else f"{torch.get_num_threads()} threads"
-    speeds = f"plain {theirs:.0f} windows/s, himae {mine:.0f}, {mine / theirs:.1f}x"
-    print(f"{hardware}, {best_precision(DEVICE)}: {speeds}")
+    print(f"{hardware}, {best_precision(DEVICE)}: plain {theirs:.0f} windows/s")
+    for name, speed in speeds.items():
+        print(f"himae, {name}: {speed:.0f} windows/s, {speed / theirs:.1f}x")

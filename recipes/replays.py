@@ -1,4 +1,4 @@
-"""Two ways to play a clean window's pulses at other beat times, written apart from the tasks to check them."""
+"""Two ways to play a clean window's pulses at other beat times, written apart from the tasks."""
 
 import numpy as np
 from scipy.signal.windows import hann
