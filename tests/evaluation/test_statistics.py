@@ -1,14 +1,20 @@
 import numpy as np
 import pytest
+from scipy.special import expit
 from scipy.stats import norm
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import average_precision_score, roc_auc_score
 
 from himae.stats.bootstrap import Bootstrap, interval
-from himae.stats.calibration import calibration_slope
+from himae.stats.calibration import calibration_slope, platt_scaling
 from himae.stats.paired import clustered_mean_test, delong
 from himae.stats.ranking import Ranking
-from himae.stats.thresholds import confusion, threshold_at_specificity
+from himae.stats.thresholds import (
+    confusion,
+    cross_validated_thresholds,
+    threshold_at_sensitivity,
+    threshold_at_specificity,
+)
 
 
 def clustered(seed, people=15, size=500, decimals=1):
@@ -152,3 +158,25 @@ def test_calibration_slope_matches_refitting_each_resample():
 def test_calibration_slope_is_undefined_without_overlap(scores):
     slopes = calibration_slope(np.array([0, 0, 1, 1]), np.array(scores), Bootstrap.draw(np.arange(4), 5))
     assert np.isnan(slopes).all()
+
+
+def test_platt_scaling_undoes_a_distortion_and_survives_separation():
+    generator = np.random.default_rng(0)
+    logits = generator.normal(0, 2, 20_000)
+    labels = generator.random(len(logits)) < expit(logits)
+    assert platt_scaling(labels, expit(2 * logits + 1)) == pytest.approx((0.5, -0.5), abs=0.05)
+    slope, _ = platt_scaling(np.repeat([0, 1], 50), np.repeat([1e-9, 1.0], 50))
+    assert 0 < slope < 1
+
+
+def test_a_threshold_for_sensitivity_with_a_known_answer():
+    assert threshold_at_sensitivity(np.ones(100), np.arange(100.0), 0.9) == 9.5
+
+
+def test_a_cross_validated_threshold_never_saw_its_participant():
+    person = np.repeat(np.arange(10), 3)
+    scores = 2.0**person  # so that a sum says who is in it
+    sums = cross_validated_thresholds(lambda _, seen: seen.sum() / 3, np.zeros(30), scores, person, 0, seed=0)
+    for own, seen in zip(scores.astype(int), sums.astype(int).tolist(), strict=True):
+        assert not own & seen
+        assert seen.bit_count() == 8

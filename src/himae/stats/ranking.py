@@ -20,7 +20,7 @@ class Ranking:
         self.negatives = np.bincount(self.rank[~self.labels], minlength=len(distinct))
 
     def areas(self, bootstrap: Bootstrap) -> tuple[np.ndarray, np.ndarray]:
-        """Replicates of AUROC and of AUPRC (average precision).
+        """Return replicates of AUROC and of AUPRC (average precision).
 
         Both change only at the *levels*, the ranks that hold a positive. A sparse product gives the weight
         that each level adds in every resample, and one pass down the levels sums both areas.
@@ -33,7 +33,8 @@ class Ranking:
             cells = level[keep], bootstrap.cluster[keep]
             return sparse.csr_array((np.ones(len(cells[0])), cells), (levels + 1, len(bootstrap.weights)))
 
-        positives, negatives = by_level(self.labels), by_level(~self.labels)
+        positives = by_level(self.labels)
+        negatives = by_level(~self.labels)
         ties = by_level(~self.labels & is_level[self.rank])
         hits, misses, lost_pairs, precisions = np.zeros((4, bootstrap.weights.shape[1]))
         for start, stop in pairwise([*range(0, levels, LEVELS_AT_ONCE), levels]):
@@ -47,25 +48,30 @@ class Ranking:
             flagged = true + false
             precision = np.divide(true, np.maximum(flagged, 1, out=flagged), out=flagged)
             precisions += np.einsum("lr,lr->r", found, precision)
-        return 1 - ratio(lost_pairs, hits * bootstrap.total(~self.labels)), ratio(precisions, hits)
+        pairs = hits * bootstrap.total(~self.labels)
+        return 1 - ratio(lost_pairs, pairs), ratio(precisions, hits)
 
     def placements(self) -> np.ndarray:
-        """For each observation, the share of the other class that it is rightly ordered with (ties half)."""
-        positives_above, negatives_above = (
-            ratio(np.cumsum(counts) - counts / 2, counts.sum()) for counts in (self.positives, self.negatives)
-        )
+        """Return the share of the other class that each observation is rightly ordered with (ties half)."""
+        positives_above = _share_above(self.positives)
+        negatives_above = _share_above(self.negatives)
         return np.where(self.labels, 1 - negatives_above[self.rank], positives_above[self.rank])
 
     def roc_curve(self, points: int = 200) -> tuple[np.ndarray, np.ndarray]:
-        """False and true positive rates: about `points` corners, evenly spread along the curve."""
-        false, true = (np.cumsum(np.r_[0, n]) / n.sum() for n in (self.negatives, self.positives))
+        """Return false and true positive rates: about `points` corners, evenly spread along the curve."""
+        false = np.cumsum(np.r_[0, self.negatives]) / self.negatives.sum()
+        true = np.cumsum(np.r_[0, self.positives]) / self.positives.sum()
         after = np.searchsorted(false + true, np.linspace(0, 2, points // 2))
         keep = np.union1d(after, np.maximum(after - 1, 0))  # both ends of a long run of ties
         return false[keep], true[keep]
 
 
+def _share_above(counts: np.ndarray) -> np.ndarray:
+    return ratio(np.cumsum(counts) - counts / 2, counts.sum())
+
+
 def _running_total(rows: np.ndarray, start: np.ndarray) -> np.ndarray:
-    """Cumulative sum down the rows, in place. `np.cumsum` is not vectorised along this axis."""
+    """Sum down the rows, in place. `np.cumsum` is not vectorised along this axis."""
     for row in rows:
         start = np.add(row, start, out=row)
     return rows
