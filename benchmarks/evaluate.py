@@ -24,6 +24,7 @@ PREVALENCE = 0.103
 
 
 def simulate(windows, people, models):
+    """Return each window's person and label, and each model's scores."""
     generator = np.random.default_rng(0)
     person = np.sort(np.r_[np.arange(people), generator.integers(people, size=windows - people)])
     labels = generator.random(windows) < generator.beta(1, 1 / PREVALENCE - 1, people)[person]
@@ -33,6 +34,7 @@ def simulate(windows, people, models):
 
 
 def as_table(person, labels, scores):
+    """Make a lazy prediction table."""
     rows = pl.LazyFrame(
         {"person_id": person, "sample_id": np.arange(len(person)), "y_true": labels.astype(int)}
     )
@@ -49,7 +51,7 @@ def as_table(person, labels, scores):
 
 
 def timed(function, repeats=1):
-    """The least wall time of `repeats` calls, and the result."""
+    """Return the least wall time of `repeats` calls, and the result."""
     seconds = []
     for _ in range(repeats):
         start = time.perf_counter()
@@ -59,6 +61,7 @@ def timed(function, repeats=1):
 
 
 def paper(windows=77_899, people=139, models=6):
+    """Compare the bootstrap with a loop over scikit-learn, at the size of the paper's PVC test set."""
     person, labels, scores = simulate(windows, people, models)
     table = as_table(person, labels, scores).collect()
 
@@ -78,23 +81,27 @@ def paper(windows=77_899, people=139, models=6):
     whole_s, _ = timed(lambda: evaluate(table, resamples=RESAMPLES), 3)
     part_s, expected = timed(loop)
     loop_s = part_s * models * RESAMPLES / LOOPED
-    gap = np.abs(evaluate(table, resamples=LOOPED).auroc.select("ci_low", "ci_high").row(0) - expected).max()
-    assert gap < 1e-12, "the intervals differ"
-    print(f"{windows:,} windows, {people} participants, {models} models, {RESAMPLES:,} resamples")
-    print(f"  roc_auc_score loop         {loop_s:7.2f} s  (scaled from {LOOPED} resamples of one model)")
-    print(f"  AUROC and AUPRC bootstrap  {our_s:7.2f} s  {loop_s / our_s:.0f}x; intervals within {gap:.0e}")
-    print(f"  evaluate(), every table    {whole_s:7.2f} s  {loop_s / whole_s:.0f}x")
+    found = evaluate(table, resamples=LOOPED).auroc.select("ci_low", "ci_high").row(0)
+    np.testing.assert_allclose(found, expected, rtol=0, atol=1e-12)
+    print(f"{windows:,} windows, {people} participants, {models} models, {RESAMPLES:,} resamples\n")
+    print("| Method | Seconds | Speed-up |\n| --- | --- | --- |")
+    print(f"| `roc_auc_score` loop, scaled from {LOOPED} resamples of one model | {loop_s:.1f} | |")
+    print(f"| AUROC and AUPRC bootstrap | {our_s:.2f} | {loop_s / our_s:.0f}x |")
+    print(f"| `evaluate`, every table | {whole_s:.2f} | {loop_s / whole_s:.0f}x |\n")
 
 
 def large(windows=5_000_000, people=50_000, models=2):
+    """Time a large CSV file to its report, in a process of its own."""
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "predictions.csv")
         as_table(*simulate(windows, people, models)).sink_csv(path)
-        script = "import sys, himae.evaluation as e; e.evaluate(sys.argv[1]).save(sys.argv[2])"
-        seconds, _ = timed(lambda: subprocess.run([sys.executable, "-c", script, path, folder], check=True))
-    peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-    print(f"{windows:,} windows, {people:,} participants, {models} models, {RESAMPLES:,} resamples")
-    print(f"  CSV file to report         {seconds:7.2f} s  peak memory {peak / 1e9:.2f} GB")
+        command = [sys.executable, "-m", "himae", "evaluate", path, "-o", folder]
+        seconds, _ = timed(lambda: subprocess.run(command, check=True, capture_output=True))
+    unit = 1 if sys.platform == "darwin" else 1024
+    peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * unit
+    print("| Windows | Participants | Models | CSV file to report, s | Peak memory, GB |")
+    print("| --- | --- | --- | --- | --- |")
+    print(f"| {windows:,} | {people:,} | {models} | {seconds:.1f} | {peak / 1e9:.2f} |")
 
 
 if __name__ == "__main__":

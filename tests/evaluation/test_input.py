@@ -109,3 +109,12 @@ def test_each_task_has_its_own_splits(simulate):
     swapped = pl.col("split").replace({"test": "validation", "validation": "test"})
     result = evaluate(pl.concat([simulate(), simulate(task="af").with_columns(swapped)]), resamples=50)
     assert result.auroc["participants"].to_list() == [30, 30, 15, 15]
+
+
+@pytest.mark.parametrize("people", [45, 3])
+def test_a_last_task_named_total_is_no_footer(simulate, tmp_path, people):
+    table = pl.concat([simulate(), simulate(task="total", people=people, regression=True)])
+    table.write_csv(tmp_path / "predictions.csv")
+    assert_frame_equal(
+        *(evaluate(one, resamples=20).regression for one in (tmp_path / "predictions.csv", table))
+    )

@@ -7,11 +7,13 @@ from xml.etree import ElementTree
 import polars as pl
 import pytest
 import typer
+from matplotlib.figure import Figure
 from typer.testing import CliRunner
 
 from himae.cli.evaluate import evaluate as command
 from himae.errors import UsageError
 from himae.evaluation import evaluate
+from himae.report import study_figures
 
 MODEL = "=cmd() $x^$ [/b] 心"
 TASK = "../<script>"
@@ -44,7 +46,7 @@ def test_the_page_is_self_contained_and_its_figures_are_files(study):
     }
     for kind in "auroc", "roc", "operating-points", "few-labels", "stages", "calibration", "subgroups", "mae":
         assert any(name.startswith(f"script-{kind}-") for name in files)
-    assert len(files) == page.count("<img") == 9  # the two tasks' names give the same file name
+    assert len(files) == page.count("<img") == 10  # the two tasks' names give the same file name
 
 
 def test_page_and_terminal_show_the_values_of_the_tables(study):
@@ -80,8 +82,38 @@ def test_the_contracts_files_exist_even_when_empty(simulate, tmp_path):
 
 def test_the_input_is_never_overwritten(simulate, tmp_path):
     simulate(regression=True).write_csv(tmp_path / "regression.csv")
-    with pytest.raises(UsageError, match="overwrite"):
+    with pytest.raises(UsageError, match="one of the inputs"):
         run(tmp_path / "regression.csv", "-o", tmp_path)
+
+
+def test_a_second_run_removes_our_stale_files_and_no_others(simulate, tmp_path):
+    evaluate(simulate(regression=True), by=["sex"], resamples=20).save(tmp_path)
+    (tmp_path / "mine.csv").write_text("task,model\n")
+    evaluate(simulate(), resamples=20).save(tmp_path, report=False)
+    left = {path.name for path in tmp_path.rglob("*.*")}
+    assert {"mine.csv", "auroc.csv"} <= left
+    assert not [
+        name for name in left if name.endswith((".svg", ".html")) or name.startswith(("regr", "subg"))
+    ]
+
+
+@pytest.mark.parametrize("name", ["notes.csv", "people.csv", "report.html", "figures/mine.svg"])
+def test_a_users_file_of_one_of_our_names_is_kept(simulate, tmp_path, name):
+    (tmp_path / "figures").mkdir()
+    (tmp_path / name).write_text("person_id,remark\n")
+    with pytest.raises(UsageError, match="overwrite"):
+        evaluate(simulate(), resamples=20).save(tmp_path)
+    assert (tmp_path / name).read_text() == "person_id,remark\n"
+
+
+def test_the_figure_of_operating_points_shows_what_was_reached(simulate):
+    table = simulate({("himae", "frozen"): 2})
+    shifted = table.with_columns(pl.col("y_score") + 0.3 * (pl.col("split") == "test"))
+    points = evaluate(shifted, resamples=20).operating_points
+    axes = Figure().add_subplot()
+    study_figures.operating_points(axes, points, study_figures.model_styles(["himae"]))
+    assert list(axes.lines[0].get_xdata()) == points["specificity"].to_list()
+    assert points["specificity"][0] < 0.8
 
 
 def test_evaluating_imports_no_heavy_library(simulate, tmp_path):

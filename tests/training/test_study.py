@@ -6,6 +6,7 @@ import himae
 from himae import Pretraining, Training
 from himae.nn.comparison import MAE1D, MODELS
 from himae.training.studies import runs
+from himae.training.studies.contenders import contenders
 
 QUICK = Training(batch=16, windows=32, checks=1, device="cpu")
 
@@ -24,6 +25,7 @@ def test_the_command_gives_every_table(cli, manifest, tmp_path):
     assert set(pl.read_csv(tmp_path / "auroc.csv").select("model", "regime").rows()) == {
         *(("himae", regime) for regime in ("frozen", "fine-tuned", "scratch")),
         *((name, "frozen") for name in ("random-encoder", "beat-features", "covariates")),
+        *(("himae+covariates", regime) for regime in ("frozen", "fine-tuned")),
     }
     predictions = pl.read_csv(tmp_path / "predictions.csv", infer_schema=False)
     assert set(predictions["budget"].drop_nulls()) == {"16", "32"}
@@ -49,7 +51,14 @@ def test_finished_runs_are_kept_until_what_they_rest_on_changes(store, tmp_path,
 
     def study(encoder, *regimes):
         return himae.study(
-            store, "af", tmp_path, QUICK, models={"mine": encoder}, regimes=regimes, report=False
+            store,
+            "af",
+            tmp_path,
+            QUICK,
+            models={"mine": encoder},
+            regimes=regimes,
+            covariates=[],
+            report=False,
         ).auroc
 
     encoder = own_encoder()
@@ -62,11 +71,46 @@ def test_finished_runs_are_kept_until_what_they_rest_on_changes(store, tmp_path,
     assert len(calls) == 3
 
 
+def test_an_interrupted_study_keeps_its_finished_runs(store, tmp_path, monkeypatch):
+    calls, fit_probe = [], runs.fit_probe
+
+    def stop_at_the_third(*given):
+        calls.append(1)
+        if len(calls) == 3:
+            raise KeyboardInterrupt
+        return fit_probe(*given)
+
+    monkeypatch.setattr(runs, "fit_probe", stop_at_the_third)
+    options = {"regimes": ["frozen"], "stages": False, "covariates": [], "report": False}
+    with pytest.raises(KeyboardInterrupt, match="2 of 3 runs are kept"):
+        himae.study(store, "af", tmp_path, **options)
+    assert len(himae.study(store, "af", tmp_path, **options).auroc) == 3
+    assert len(calls) == 4
+
+
+def test_ppg_adds_to_the_covariates_only_where_it_knows_more(manifest, tmp_path):
+    table = pl.read_csv(manifest, infer_schema=False).with_columns(
+        path=f"{manifest.parent}/" + pl.col("path"), twice_age=2 * pl.col("age").cast(int)
+    )
+    options = {"regimes": ["frozen"], "stages": False, "folds": 3, "report": False}
+    gains = himae.study(table, ["af", "twice_age"], tmp_path, **options).added_value
+    rhythm, age = gains.filter(level="participant").to_dicts()
+    assert rhythm["ci_low"] > 0
+    assert rhythm["gain"] == pytest.approx(rhythm["together"] - rhythm["alone"])
+    assert age["together"] < 1
+    assert age["gain"] == pytest.approx(0, abs=0.1)
+
+
+def test_a_model_with_heads_is_named_for_its_encoder():
+    assert [one.name for one in contenders(["screen", "base"], QUICK)] == ["screen-encoder", "base"]
+
+
 def test_mae1d_is_pretrained_first_and_other_comparisons_start_from_scratch(store, tmp_path, monkeypatch):
     monkeypatch.setitem(MODELS, "mae1d", lambda: MAE1D(width=64, depth=1, decoder_width=64, decoder_depth=1))
     options = {"models": ["mae1d", "papagei"], "regimes": ["frozen", "fine-tuned"], "report": False}
-    auroc = himae.study(store, "af", tmp_path, QUICK, **options).auroc
-    assert auroc.select("model", "regime").rows()[:3] == [
+    evaluation = himae.study(store, "af", tmp_path, QUICK, corpus=store, covariates=[], **options)
+    assert "mae1d was pretrained, without labels, on" in evaluation.notes["note"][0]
+    assert evaluation.auroc.select("model", "regime").rows()[:3] == [
         ("mae1d", "frozen"),
         ("mae1d", "fine-tuned"),
         ("papagei", "scratch"),

@@ -1,6 +1,6 @@
-"""From a table of predictions to the tables of a paper. See docs/statistics.md."""
+"""From a table of predictions, or a ready model and a cohort, to the tables of a paper."""
 
 from himae.evaluation.analysis import evaluate
-from himae.evaluation.results import Evaluation
+from himae.evaluation.folder import Evaluation
 
 __all__ = ["Evaluation", "evaluate"]

@@ -1,11 +1,11 @@
-"""A study's extra runs: a probe on each encoder stage, and training on few labels."""
+"""A study's variants of a model: a probe on each encoder stage, and training on few labels."""
 
 from collections.abc import Iterator
 
 import numpy as np
 
-from himae.evaluation.cohort import Cohort, Row
-from himae.evaluation.tasks import Run
+from himae.evaluation.scored import Row, ScoredSet
+from himae.evaluation.tasks import Method
 from himae.models.config import Architecture
 from himae.signal.conditioning import Conditioning
 
@@ -14,28 +14,30 @@ RECEPTIVE_FIELD_S: dict[float, float] = {
 }
 
 
-def stages(cohort: Cohort) -> Iterator[Row]:
-    for run in sorted(cohort.scores, key=lambda run: run.stage or 0):
-        if run.stage is not None and run.budget is None:
-            scale_s = run.scale_s or RECEPTIVE_FIELD_S.get(run.stage)
-            yield run.names | {"stage": run.stage, "scale_s": scale_s} | _summary(cohort, [run])
+def stages(scored: ScoredSet) -> Iterator[Row]:
+    """Yield the performance of each stage's probe."""
+    for method in sorted(scored.scores, key=lambda method: method.stage or 0):
+        if method.stage is not None and method.budget is None:
+            scale_s = method.scale_s or RECEPTIVE_FIELD_S.get(method.stage)
+            yield method.names | {"stage": method.stage, "scale_s": scale_s} | _summary(scored, [method])
 
 
-def few_shot(cohort: Cohort) -> Iterator[Row]:
-    """The mean over draws at each budget, then the main run as the budget "all"."""
-    curves: dict[Run, dict[str, list[Run]]] = {}
-    for run in sorted(cohort.scores, key=lambda run: run.budget or 0):
-        if run.budget is not None and run.stage is None:
-            curves.setdefault(Run(run.model, run.regime), {}).setdefault(f"{run.budget:.0f}", []).append(run)
+def few_shot(scored: ScoredSet) -> Iterator[Row]:
+    """Yield the mean over draws at each budget, then the model itself as the budget "all"."""
+    curves: dict[Method, dict[str, list[Method]]] = {}
+    for method in sorted(scored.scores, key=lambda method: method.budget or 0):
+        if method.budget is not None and method.stage is None:
+            budgets = curves.setdefault(Method(method.model, method.regime), {})
+            budgets.setdefault(f"{method.budget:.0f}", []).append(method)
     for main, budgets in curves.items():
-        if main in cohort.scores:
+        if main in scored.scores:
             budgets["all"] = [main]
         for budget, draws in budgets.items():
-            yield main.names | {"budget": budget} | _summary(cohort, draws)
+            yield main.names | {"budget": budget} | _summary(scored, draws)
 
 
-def _summary(cohort: Cohort, draws: list[Run]) -> Row:
-    replicates = np.array([cohort.performance(run) for run in draws])
+def _summary(scored: ScoredSet, draws: list[Method]) -> Row:
+    replicates = np.array([scored.performance(method) for method in draws])
     spread = replicates[:, 0].std(ddof=1) if len(draws) > 1 else None
-    row = {"metric": cohort.metric, "draws": len(draws), "sd": spread}
-    return row | cohort.estimate("value", replicates.mean(0), "ci") | cohort.size
+    row = {"metric": scored.metric, "draws": len(draws), "sd": spread}
+    return row | scored.estimate("value", replicates.mean(0), "ci") | scored.size

@@ -6,9 +6,9 @@ import numpy as np
 import polars as pl
 
 from himae.errors import InputError
-from himae.evaluation.cohort import Cohort, Row
-from himae.evaluation.operating import OperatingPoints
-from himae.evaluation.tasks import Run
+from himae.evaluation.operating import OperatingPoints, rates
+from himae.evaluation.scored import Row, ScoredSet
+from himae.evaluation.tasks import Method
 from himae.stats.calibration import equal_count_bins
 from himae.stats.thresholds import confusion
 
@@ -17,42 +17,41 @@ MOST_GROUPS = 50
 ISO_DATE = r"^\d{4}-\d\d-\d\d"
 
 
-def subgroups(cohort: Cohort, column: pl.Series, points: OperatingPoints | None) -> Iterator[Row]:
-    """Each group, and its difference from the first group that has an interval."""
-    baseline: dict[Run, tuple[str, np.ndarray]] = {}
-    for group, keep in _groups(column):
-        part = cohort.subset(keep)
-        for run in part.runs:
-            performance = part.performance(run)
-            row = run.names | part.size | part.estimate("value", performance, "ci")
+def subgroups(scored: ScoredSet, column: pl.Series, points: OperatingPoints | None) -> Iterator[Row]:
+    """Yield each group's performance, and its difference from the first group that has an interval."""
+    baselines: dict[Method, tuple[str, np.ndarray]] = {}
+    for group, keep in groups_of(column):
+        part = scored.subset(keep)
+        for method in part.methods:
+            performance = part.performance(method)
+            row = method.names | part.size | part.estimate("value", performance, "ci")
             row |= {"by": column.name, "group": group, "metric": part.metric}
-            row |= {"mean_label": part.labels.mean(), "mean_score": part.scores[run].mean()}
-            if run in baseline:
-                name, theirs = baseline[run]
-                row |= {"versus": name} | part.estimate("delta", performance - theirs)
+            row |= {"mean_label": part.labels.mean(), "mean_score": part.scores[method].mean()}
+            if method in baselines:
+                first_group, first_performance = baselines[method]
+                row |= {"versus": first_group} | part.estimate("delta", performance - first_performance)
             elif part.has_intervals:
-                baseline[run] = group, performance
-            if points and run in points.runs:
-                row["target_specificity"] = target = max(points.targets)
-                rates = confusion(part.labels, points.flags[run, target][keep], part.bootstrap)
-                for name in "sensitivity", "specificity":
-                    row |= part.estimate(name, rates[name])
+                baselines[method] = group, performance
+            if points and (point := points.main_point(method)):
+                replicates = confusion(part.labels, point.flags(scored)[keep], part.bootstrap)
+                row |= point.names | rates(part, replicates)
             yield row
 
 
-def _groups(column: pl.Series) -> Iterator[tuple[str, np.ndarray]]:
-    """Each group's name and rows, in ascending order, with the missing values last."""
+def groups_of(column: pl.Series) -> Iterator[tuple[str, np.ndarray]]:
+    """Yield each group's name and rows, in ascending order, with the missing values last."""
     if column.dtype == pl.Duration:
         column = column.dt.total_seconds()
     if column.dtype.is_numeric():
-        column, ordered = column.cast(pl.Float64).fill_nan(None), True
+        column = column.cast(pl.Float64).fill_nan(None)
+        is_ordered = True
     else:
         column = column.cast(pl.String).str.strip_chars().replace("", None)
-        ordered = column.str.contains(ISO_DATE).all()
+        is_ordered = column.str.contains(ISO_DATE).all()
     rows = column.is_not_null().arg_true().to_numpy()
     values = column.drop_nulls()
     codes = values.rank("dense").to_numpy()
-    if ordered and values.n_unique() > MOST_ORDERED:
+    if is_ordered and values.n_unique() > MOST_ORDERED:
         codes = equal_count_bins(codes, 4)
     elif values.n_unique() > MOST_GROUPS:
         raise InputError(
@@ -60,10 +59,14 @@ def _groups(column: pl.Series) -> Iterator[tuple[str, np.ndarray]]:
             f"Merge them into at most {MOST_GROUPS}."
         )
     for code in np.unique(codes):
-        members = values.filter(codes == code)
-        ends = (
-            f"{end:.10g}" if isinstance(end, float) else str(end) for end in (members.min(), members.max())
-        )
-        yield " to ".join(dict.fromkeys(ends)), rows[codes == code]
+        yield _range_of(values.filter(codes == code)), rows[codes == code]
     if column.has_nulls():
         yield "(missing)", column.is_null().arg_true().to_numpy()
+
+
+def _range_of(values: pl.Series) -> str:
+    """Name a group by its one value, or by its lowest and highest."""
+    low, high = (
+        f"{end:.10g}" if isinstance(end, float) else str(end) for end in (values.min(), values.max())
+    )
+    return low if low == high else f"{low} to {high}"

@@ -1,95 +1,152 @@
 """Linear heads on fixed features: logistic or ridge regression, as strongly penalised as validation likes."""
 
-import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.exceptions import ConvergenceWarning
-from sklearn.linear_model import LogisticRegression, Ridge
+from scipy.optimize import minimize
+from scipy.special import expit, log_softmax
+from sklearn.linear_model import Ridge
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils import gen_batches
 
 from himae.models.config import Head
-from himae.training.scoring import head_loss, selection_score
+from himae.models.heads import activate, fold_standardisation
+from himae.training.scoring import selection_score
 
 PENALTIES = (1e5, 1e4, 1e3, 1e2, 1e1, 1e0, 1e-1)
-ABSENT_CLASS_LOGIT = -30.0
+PATIENCE = 2  # weaker penalties that are tried after the best one
 ROWS_AT_ONCE = 8192
 
 
-def fit_probe(
-    heads: Sequence[Head], train: tuple[NDArray, NDArray], validation: tuple[NDArray, NDArray]
-) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
-    """The weight (outputs, D) and bias of one linear layer, from (features, targets) of each part."""
+class Features(NamedTuple):
+    """The windows of one part of a split."""
+
+    features: NDArray
+    targets: NDArray
+    """(windows, heads), NaN where missing."""
+    offsets: Mapping[str, NDArray] = {}
+    """By head, (windows, outputs) that exist already. Such a head learns only a correction to add to them."""
+
+
+class Readout(NamedTuple):
+    """A linear layer."""
+
+    weight: NDArray
+    """(outputs, features)"""
+    bias: NDArray
+
+    def __call__(self, features: NDArray) -> NDArray:
+        """Return (windows, outputs): logits, or values in the label's unit."""
+        return features @ self.weight.T.astype(features.dtype) + self.bias
+
+
+class _HeadFeatures(NamedTuple):
+    """The windows that have one head's label, with standardised features."""
+
+    features: NDArray
+    truth: NDArray
+    offset: NDArray | float
+
+
+def fit_probe(heads: Sequence[Head], train: Features, validation: Features) -> dict[str, Readout]:
+    """Fit each head's layer to `train`, with the penalty that does best on `validation`."""
     scaler = StandardScaler()
-    for rows in gen_batches(len(train[0]), ROWS_AT_ONCE):
-        scaler.partial_fit(train[0][rows])
+    for rows in gen_batches(len(train.features), ROWS_AT_ONCE):
+        scaler.partial_fit(train.features[rows])
     # A feature that is nearly constant varies by rounding error alone, which must not be magnified.
     spread = np.hypot(scaler.scale_, 1e-4 * np.abs(scaler.mean_))
 
-    def standardised(x: NDArray, y: NDArray) -> tuple[NDArray, NDArray]:
-        """The rows with a label, in one copy."""
-        known = np.isfinite(y)
-        x = x[known]
-        x -= scaler.mean_
-        x /= spread
-        return x, y[known]
+    def of_head(examples: Features, number: int) -> _HeadFeatures:
+        known = np.isfinite(examples.targets[:, number])
+        features = examples.features[known]  # a copy, which is then changed in place
+        features -= scaler.mean_
+        features /= spread
+        offset = examples.offsets.get(heads[number].name)
+        return _HeadFeatures(
+            features, examples.targets[known, number], 0.0 if offset is None else offset[known]
+        )
 
-    fitted = [
-        _best_penalty(head, *(standardised(x, y[:, i]) for x, y in (train, validation)))
-        for i, head in enumerate(heads)
-    ]
-    weight = np.vstack([weight for weight, _ in fitted]) / spread
-    bias = np.concatenate([bias for _, bias in fitted]) - weight @ scaler.mean_
-    return weight.astype(np.float32), bias.astype(np.float32)
+    layers = {}
+    for number, head in enumerate(heads):
+        is_correction = head.name in train.offsets
+        layer = _best_penalty(head, of_head(train, number), of_head(validation, number), is_correction)
+        weight, bias = fold_standardisation(*layer, scaler.mean_, spread)
+        layers[head.name] = Readout(weight.astype(np.float32), bias.astype(np.float32))
+    return layers
 
 
 def _best_penalty(
-    head: Head, train: tuple[NDArray, NDArray], validation: tuple[NDArray, NDArray]
-) -> tuple[NDArray, NDArray]:
-    """Relax the penalty until validation has failed to improve twice.
+    head: Head, train: _HeadFeatures, validation: _HeadFeatures, is_correction: bool
+) -> Readout:
+    """Relax the penalty until validation has stopped improving.
 
-    The loss only breaks ties: by itself it prefers penalties so strong that the ranking suffers.
+    The loss only breaks ties: by itself it prefers penalties so strong that the ranking suffers. A correction
+    starts as none at all, has no intercept, and must improve the ranking itself.
     """
-    tried: list[tuple[tuple[float, float], NDArray, NDArray]] = []
-    for weight, bias in _ridges(*train) if head.kind == "regression" else _classifiers(head, *train):
-        outputs, truth = validation[0] @ weight.T.astype(np.float32) + bias, validation[1]
-        tried.append(
-            (
-                (selection_score([head], outputs, truth[:, None]), -head_loss(head, outputs, truth)),
-                weight,
-                bias,
-            )
-        )
-        best = max(range(len(tried)), key=lambda i: tried[i][0])
-        if best < len(tried) - 2:
+
+    def rating(layer: Readout) -> tuple[float, float]:
+        outputs = layer(validation.features) + validation.offset
+        score = selection_score([head], activate([head], outputs), validation.truth[:, None])
+        loss, _ = _loss_and_gradient(head, outputs, validation.truth)
+        return score, 0.0 if is_correction else -loss
+
+    outputs = len(head.outputs)
+    best = Readout(np.zeros((outputs, train.features.shape[1])), np.zeros(outputs))
+    best_rating = rating(best) if is_correction else (-np.inf, -np.inf)
+    failures = 0
+    fit = _ridges if head.kind == "regression" else _classifiers
+    for layer in fit(head, train, intercept=not is_correction):
+        failures += 1
+        if (layer_rating := rating(layer)) > best_rating:
+            best, best_rating = layer, layer_rating
+            failures = 0
+        if failures >= PATIENCE and not is_correction:
             break
-    return tried[best][1:]
+    return best
 
 
-def _ridges(x: NDArray, y: NDArray) -> Iterator[tuple[NDArray, NDArray]]:
-    """One for each penalty. Fitted together, they share the costly product of the features."""
-    ridge = Ridge(np.array(PENALTIES), copy_X=False).fit(x.astype(float), np.tile(y[:, None], len(PENALTIES)))
-    return zip(ridge.coef_[:, None], ridge.intercept_[:, None], strict=True)
+def _ridges(head: Head, train: _HeadFeatures, intercept: bool) -> Iterator[Readout]:
+    """Yield a fit for each penalty. Made together, they share the costly product of the features."""
+    remainder = train.truth[:, None] - train.offset
+    ridge = Ridge(np.array(PENALTIES), fit_intercept=intercept, copy_X=False)
+    ridge.fit(train.features.astype(float), np.tile(remainder, len(PENALTIES)))
+    biases = np.broadcast_to(ridge.intercept_, len(PENALTIES))
+    for weight, bias in zip(ridge.coef_, biases, strict=True):
+        yield Readout(weight[None], np.array([bias]))
 
 
-def _classifiers(head: Head, x: NDArray, y: NDArray) -> Iterator[tuple[NDArray, NDArray]]:
-    """One for each penalty, each starting from the last."""
-    classifier = LogisticRegression(warm_start=True, max_iter=200, tol=1e-3)
+def _classifiers(head: Head, train: _HeadFeatures, intercept: bool) -> Iterator[Readout]:
+    """Yield a fit for each penalty, each starting from the last. scikit-learn's cannot take an offset."""
+    count, width = train.features.shape
+
+    def as_layer(parameters: NDArray) -> Readout:
+        rows = parameters.reshape(-1, width + 1)
+        return Readout(rows[:, :-1], rows[:, -1])
+
+    def objective(parameters: NDArray, penalty: float) -> tuple[float, NDArray]:
+        layer = as_layer(parameters)
+        loss, gradient = _loss_and_gradient(head, layer(train.features) + train.offset, train.truth)
+        loss += penalty / 2 * np.sum(layer.weight**2)
+        by_weight = gradient.T.astype(train.features.dtype) @ train.features + penalty * layer.weight
+        by_bias = gradient.sum(axis=0) if intercept else np.zeros(len(layer.bias))
+        return loss / count, np.column_stack([by_weight, by_bias]).ravel() / count
+
+    parameters = np.zeros(len(head.outputs) * (width + 1))
     for penalty in PENALTIES:
-        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-            classifier.set_params(C=1 / penalty).fit(x, y)
-        yield _logits(head, classifier)
+        options = {"maxiter": 200, "gtol": 1e-3}
+        parameters = minimize(objective, parameters, (penalty,), "L-BFGS-B", jac=True, options=options).x
+        yield as_layer(parameters)
 
 
-def _logits(head: Head, classifier: LogisticRegression) -> tuple[NDArray, NDArray]:
+def _loss_and_gradient(head: Head, outputs: NDArray, truth: NDArray) -> tuple[float, NDArray]:
+    """Return the summed loss, and its gradient with respect to the (windows, outputs)."""
+    if head.kind == "multiclass":
+        is_class = truth[:, None] == np.arange(outputs.shape[1])
+        log_probabilities = log_softmax(outputs, axis=1)
+        return -log_probabilities[is_class].sum(), np.exp(log_probabilities) - is_class
+    truth = truth[:, None]
     if head.kind == "binary":
-        return classifier.coef_.copy(), classifier.intercept_.copy()
-    weight = np.zeros((len(head.classes), classifier.n_features_in_))
-    bias = np.full(len(head.classes), ABSENT_CLASS_LOGIT)
-    seen = classifier.classes_.astype(int)
-    bias[seen] = 0
-    fitted = seen[-len(classifier.coef_) :]  # with two classes, scikit-learn fits only the second
-    weight[fitted], bias[fitted] = classifier.coef_, classifier.intercept_
-    return weight, bias
+        return np.sum(np.logaddexp(0, outputs) - truth * outputs), expit(outputs) - truth
+    return np.abs(outputs - truth).sum(), np.sign(outputs - truth)

@@ -1,68 +1,82 @@
-"""How good a head's outputs are: the loss that trains it and the figure that reports it."""
+"""How good a head is: the score that chooses between fits, and the figures that report the chosen one."""
 
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
-from sklearn.metrics import roc_auc_score
-from torch import Tensor
-from torch.nn import functional as F
 
+from himae.evaluation.labels import one_against_rest
+from himae.evaluation.operating import rates
+from himae.evaluation.scored import Row, ScoredSet
+from himae.evaluation.tasks import Method
 from himae.models.config import Head
-from himae.models.model import activate
+from himae.stats.bootstrap import Bootstrap
+from himae.stats.ranking import Ranking
+from himae.stats.thresholds import confusion
+
+Scores = Mapping[str, NDArray]
+"""Each output's scores, by its name."""
 
 
-def by_head(heads: Sequence[Head], outputs: Any, targets: Any) -> Iterator[tuple[Head, Any, Any]]:
-    """Each head with its own outputs and targets, on the rows where its label is known."""
-    end = 0
-    for i, head in enumerate(heads):
-        start, end = end, end + len(head.outputs)
-        known = targets[:, i] == targets[:, i]
-        yield head, outputs[known, start:end], targets[known, i]
+def selection_score(heads: Sequence[Head], scores: Scores, targets: NDArray) -> float:
+    """Return one number to choose by: the mean over heads of the share of the way from chance to perfect."""
+    shares = []
+    for head, truth in zip(heads, targets.T, strict=True):
+        known = np.isfinite(truth)
+        skills = [
+            _skill(head, labels[known], values[known])
+            for _, labels, values in one_against_rest(head, scores, truth)
+            if _can_judge(head, labels[known])
+        ]
+        if skills:
+            shares.append(np.mean(skills))
+    return float(np.mean(shares)) if shares else 0.0
 
 
-def summed_loss(head: Head, outputs: Tensor, targets: Tensor) -> Tensor:
-    match head.kind:
-        case "binary":
-            return F.binary_cross_entropy_with_logits(outputs[:, 0], targets, reduction="sum")
-        case "multiclass":
-            return F.cross_entropy(outputs, targets.long(), reduction="sum")
-    return F.l1_loss(outputs[:, 0], targets, reduction="sum")
+def figures(heads: Sequence[Head], scores: Scores, targets: NDArray, people: NDArray) -> dict[str, Row]:
+    """Return `auroc` (the mean over classes) or `mae` of each head that these windows can judge.
+
+    A binary head also gets its sensitivity and specificity. Each has a 95% interval over `people`.
+    """
+    results = {}
+    for head, truth in zip(heads, targets.T, strict=True):
+        known = np.isfinite(truth)
+        if _can_judge(head, truth[known]):
+            _, person = np.unique(people[known], return_inverse=True)
+            known_scores = {name: scores[name][known].astype(float) for name in head.outputs}
+            row = _head_figures(head, known_scores, truth[known], Bootstrap.draw(person))
+            results[head.name] = without_nan(row)
+    return results
 
 
-def head_loss(head: Head, outputs: NDArray, targets: NDArray) -> float:
-    return summed_loss(head, torch.tensor(outputs).double(), torch.tensor(targets).double()).item()
+def without_nan(row: Row) -> Row:
+    """Make undefined values None, since JSON has no NaN."""
+    return {name: None if value is None or np.isnan(value) else value for name, value in row.items()}
 
 
-def figures(heads: Sequence[Head], outputs: NDArray, targets: NDArray) -> dict[str, dict[str, float]]:
-    """`auroc` (the mean over classes) or `mae`, for each head that these rows can judge."""
-    result = {}
-    for head, own, truth in by_head(heads, outputs, targets):
-        scores = list(activate((head,), own).values())
-        if head.kind == "regression" and len(truth):
-            result[head.name] = {"mae": float(np.abs(scores[0] - truth).mean())}
-        elif head.kind != "regression" and len(present := np.unique(truth).astype(int)) > 1:
-            pairs = (
-                [(truth, scores[0])] if head.kind == "binary" else [(truth == i, scores[i]) for i in present]
-            )
-            result[head.name] = {"auroc": float(np.mean([roc_auc_score(*pair) for pair in pairs]))}
-    return result
+def _head_figures(head: Head, scores: Scores, truth: NDArray, bootstrap: Bootstrap) -> Row:
+    method = Method(head.name, "trained")
+    tasks = [
+        ScoredSet(head.kind != "regression", labels, {method: values}, bootstrap)
+        for _, labels, values in one_against_rest(head, scores, truth)
+        if _can_judge(head, labels)
+    ]
+    replicates = np.mean([task.performance(method) for task in tasks], axis=0)
+    rarest = min(tasks, key=lambda task: task.has_intervals)
+    row = rarest.estimate(rarest.metric, replicates)
+    if head.threshold is not None:
+        counts = confusion(truth, scores[head.name] >= head.threshold, bootstrap)
+        row |= rates(rarest, {name: counts[name] for name in ("sensitivity", "specificity")})
+    return row
 
 
-def selection_score(heads: Sequence[Head], outputs: NDArray, targets: NDArray) -> float:
-    """One number to choose by: the mean over heads of the share of the way from chance to perfect."""
-    spreads = {
-        head.name: np.abs(y - np.median(y)).mean()
-        for head, _, y in by_head(heads, outputs, targets)
-        if len(y)
-    }
-    return float(
-        np.mean(
-            [
-                2 * figure["auroc"] - 1 if "auroc" in figure else 1 - figure["mae"] / (spreads[name] or 1)
-                for name, figure in figures(heads, outputs, targets).items()
-            ]
-        )
-    )
+def _can_judge(head: Head, truth: NDArray) -> bool:
+    return len(np.unique(truth)) >= (1 if head.kind == "regression" else 2)
+
+
+def _skill(head: Head, truth: NDArray, scores: NDArray) -> float:
+    if head.kind == "regression":
+        guessing_error = np.abs(truth - np.median(truth)).mean() or 1
+        return 1 - np.abs(scores - truth).mean() / guessing_error
+    auroc = Ranking(truth, scores).placements()[truth == 1].mean()
+    return 2 * auroc - 1

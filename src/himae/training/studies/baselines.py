@@ -7,20 +7,23 @@ import polars as pl
 from numpy.typing import NDArray
 
 from himae.cohorts.cohort import Cohort
+from himae.cohorts.targets import plain_words, without_sentinels
+from himae.evaluation.blocks import map_windows
 from himae.signal.beats import beat_features
-from himae.training.finetune import READ_AT_ONCE
 
 
 def beats_of(cohort: Cohort) -> NDArray:
-    rows = np.arange(len(cohort.store))
-    return np.vstack([beat_features(cohort.store[rows[i : i + READ_AT_ONCE]]) for i in rows[::READ_AT_ONCE]])
+    """Return the hand-made beat features of every window."""
+    return map_windows(beat_features, cohort.store, np.arange(len(cohort.store)))
 
 
 def covariates_of(cohort: Cohort, names: Sequence[str]) -> NDArray:
-    """Numbers as they are, and text as one indicator for each value."""
-    columns = [cohort.rows[name] for name in names]
-    frames = [
-        c.to_frame() if c.dtype.is_numeric() else c.cast(pl.String).str.to_lowercase().to_dummies()
-        for c in columns
-    ]
-    return np.hstack([frame.cast(pl.Float64).to_numpy() for frame in frames])
+    """Return every window's covariates: numbers as they are, and text as one indicator for each value."""
+    features = []
+    for column in cohort.rows.select(names):
+        if column.dtype.is_numeric():
+            frame = without_sentinels(column).to_frame()
+        else:
+            frame = plain_words(column).to_dummies()
+        features.append(frame.cast(pl.Float64).to_numpy())
+    return np.hstack(features)

@@ -1,0 +1,1 @@
+"""Measuring ready models on a cohort: windows, participants, beats, rejections and drift."""
