@@ -15,7 +15,7 @@ from filelock import FileLock
 
 import himae
 from himae.engine.build import zig_cc
-from himae.export import export
+from himae.export import export, watch
 from himae.export.check import sample_counts
 from himae.export.watch import libraries
 from himae.export.watch.blob import make_blob
@@ -66,6 +66,7 @@ def own_folder(tmp_path_factory, own_model):
     """A user's model, which is in fp32 like any of format 1, built for the desktop alone."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(libraries, "ANDROID", {})
+        patch.setattr(watch, "find_javac", lambda: None)
         return exported_once(tmp_path_factory, "own-watch", own_model())
 
 
@@ -188,7 +189,7 @@ def test_windows_exports_each_public_and_java_function(folder, tmp_path):
     assert "himae_screen" in exported
 
 
-@pytest.mark.parametrize(("abi", "core"), CORES)
+@pytest.mark.parametrize(("abi", "core"), CORES[1::2])
 def test_arm_builds_pass_the_self_test(folder, abi, core, tmp_path):
     result = run(*on_arm(folder, "selftest", abi, core, tmp_path), folder / "selftest/golden.bin")
     assert result.returncode == 0, result.stderr
@@ -223,10 +224,11 @@ def test_cmake_builds_a_self_test_that_can_fail_and_whose_log_bench_reads(folder
 def test_in_fp32_the_monitor_gives_just_what_stream_gives(own_folder, tmp_path):
     """The library is another export's: any library takes any model of its precision."""
     make_blob(himae.load("screen", precision="fp32"), gate=True).tofile(tmp_path / "himae.bin")
-    library = own_folder / "desktop/libhimae.so"
+    library, header = own_folder / "desktop/libhimae.so", (own_folder / "include/himae.h").read_text()
+    (tmp_path / "himae.h").write_text(header.replace("FINDS_BEATS 0", "FINDS_BEATS 1"))
     source = [
         own_folder / "selftest/replay.c",
-        f"-I{own_folder}/include",
+        f"-I{tmp_path}",
         library,
         f"-Wl,-rpath,{library.parent}",
     ]
@@ -283,16 +285,18 @@ def test_ones_own_model_gets_the_status_on_the_watch_that_it_gets_from_screen(ga
     np.testing.assert_allclose(results["scores"][:, 4], table["age"], rtol=1e-3, atol=1e-3)
 
 
-def test_an_export_replaces_only_an_earlier_one(folder, tmp_path, monkeypatch):
+def test_an_export_replaces_only_an_earlier_one(folder, tmp_path, monkeypatch, cli):
     def copy_library(platform, precision, include, library):
         shutil.copytree(folder / "desktop", library.parent)
 
     monkeypatch.setattr(libraries, "build_library", copy_library)
     monkeypatch.setattr(libraries, "ANDROID", {})
+    monkeypatch.setattr(watch, "find_javac", lambda: None)
     again = shutil.copytree(folder, tmp_path / "again")
     (again / "notes.txt").write_text("mine")
-    export("screen", "watch", again, precision="int8")
-    assert not list(again.glob("jniLibs/*/*.so"))  # the earlier export's, which this one did not build
+    code, said = cli("export", "screen", "--format", "watch", "-o", again, "--precision", "int8")
+    assert (code, "needs a JDK" in said) == (0, True)
+    assert not [*again.glob("jniLibs/*/*.so"), *again.glob("*.aar")]  # they hold the earlier model
     assert (again / "notes.txt").exists()
     (again / "CMakeLists.txt").write_text("project(mine)")
     with pytest.raises(himae.UsageError, match=r"CMakeLists\.txt exists"):

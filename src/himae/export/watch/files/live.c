@@ -48,10 +48,13 @@ int himae_monitor_start(himae_monitor *monitor, const void *model, int rate, int
     return HIMAE_OK;
 }
 
+/* A plain cast would call the compiler's own library on 32-bit ARM. */
+static double as_double(int64_t value) { return (int32_t)(value >> 32) * 0x1p32 + (uint32_t)value; }
+
 /* Whether any step is within a quarter of the period. None is if the unit or the rate is another. */
 static int suit_the_rate(const int64_t *timestamps_ms, int count, int rate) {
     for (int i = 1; i < count; i++) {
-        double periods = ((double)timestamps_ms[i] - (double)timestamps_ms[i - 1]) * rate / 1000;
+        double periods = (as_double(timestamps_ms[i]) - as_double(timestamps_ms[i - 1])) * rate / 1000;
         if (periods > 0.75 && periods < 1.25) return 1;
     }
     return count < 3;
@@ -66,7 +69,7 @@ int himae_monitor_push(himae_monitor *monitor, const int32_t *counts, const int6
 
     int taken = 0;
     for (; taken < count; taken++) {
-        double sample = (double)state->systole * counts[taken], timestamp_ms = (double)timestamps_ms[taken];
+        double sample = (double)state->systole * counts[taken], timestamp_ms = as_double(timestamps_ms[taken]);
         const int32_t *status = statuses ? &statuses[taken] : 0;
         if (!himae_cutter_push(&state->cutter, state->ring, &sample, &timestamp_ms, status, 1)) break;
     }
