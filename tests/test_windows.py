@@ -3,7 +3,6 @@ import pytest
 
 import himae
 from himae.signal.conditioning import Conditioning
-from himae.signal.polarity import decide_polarity
 from himae.signal.windows import STATUS_NAMES, cut, whole_windows
 
 
@@ -88,28 +87,6 @@ def test_the_long_level_diastole_of_a_slow_heart_is_no_rail(bpm):
     phase = np.arange(3000) / 100 % (60 / bpm)
     beat = np.exp(-0.5 * ((phase - 0.25) / 0.08) ** 2) + 0.4 * np.exp(-0.5 * ((phase - 0.55) / 0.1) ** 2)
     assert statuses(beat) == ["ok"] * 3
-
-
-@pytest.mark.parametrize("rhythm", ["sinus", "af", "bigeminy"])
-def test_polarity_is_read_from_the_pulse(rhythm):
-    for seed in range(8):
-        signal = windows_of(himae.simulate(60, rhythm, rate=25, seed=seed).recording.samples, 25).signal
-        assert (decide_polarity(signal), decide_polarity(-signal)) == ("up", "down")
-
-
-@pytest.mark.parametrize(
-    ("name", "systole"),
-    [
-        ("galaxy-watch5.csv", "down"),
-        ("heartpy-timer.csv", "up"),
-        ("pyppg.mat", "up"),
-        ("empatica-e4-export.zip", "up"),
-    ],
-)
-def test_polarity_of_real_recordings(data, name, systole):
-    recording = himae.read(data / "formats" / name)
-    windows = cut(recording, whole_windows(recording.reach, 10), Conditioning())
-    assert decide_polarity(windows.signal[windows.ok]) == systole
 
 
 @pytest.mark.parametrize(

@@ -131,9 +131,9 @@ def test_damage_gives_a_recording_or_our_own_error(tmp_path, wave, name):
 
 def test_a_bare_array_needs_its_rate_and_channel(tmp_path, wave):
     np.save(tmp_path / "a.npy", np.stack([wave + 1, wave]))
-    with pytest.raises(InputError, match="--channel"):
+    with pytest.raises(InputError, match="`channel=`"):
         read(tmp_path / "a.npy", rate=25)
-    with pytest.raises(InputError, match="--rate"):
+    with pytest.raises(InputError, match="`rate=`"):
         read(tmp_path / "a.npy", channel="2")
     np.testing.assert_array_equal(read(tmp_path / "a.npy", rate=25, channel="2").samples, wave)
 

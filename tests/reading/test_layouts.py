@@ -138,7 +138,7 @@ def test_encodings_line_ends_empty_rows_and_footers(read_text, wave, encoding, e
 def test_bare_numbers_need_a_rate(read_text, wave, joint):
     text = joint.join(f"{x:.0f}" for x in wave)
     np.testing.assert_array_equal(read_text(text, rate=25).samples, wave)
-    with pytest.raises(InputError, match="--rate"):
+    with pytest.raises(InputError, match="`rate=`"):
         read_text(text)
 
 
@@ -177,7 +177,7 @@ def test_a_counter_that_skips_marks_lost_samples(read_text, wave):
 )
 def test_several_plausible_channels_are_listed(read_text, wave, names):
     lines = rows(lambda t, x: f"{t},{x + 10**6},{x},{x - 1},{t % 7}", wave)
-    with pytest.raises(InputError, match=f"{names.replace(',', ', ')}\\).*--channel"):
+    with pytest.raises(InputError, match=names.replace(",", "' 100%, '") + "' 100%: .*`channel=`"):
         read_text(f"time,{names},ambient", lines)
     chosen = read_text(f"time,{names},ambient", lines, channel=names.split(",")[1].upper())
     np.testing.assert_array_equal(chosen.samples, wave)
@@ -186,14 +186,14 @@ def test_several_plausible_channels_are_listed(read_text, wave, names):
 @pytest.mark.parametrize(("column", "first", "second"), [("led", "red", "ir"), ("subject_id", "1", "2")])
 def test_interleaved_signals_are_never_mixed(read_text, wave, column, first, second):
     lines = rows(lambda t, x: f"{t},{first},{x + 999}\n{t},{second},{x}", wave)
-    with pytest.raises(InputError, match=f"{first}, {second}.*--channel"):
+    with pytest.raises(InputError, match=f"'{first}'.*'{second}'.*`channel=`"):
         read_text(f"time,{column},ppg", lines)
     np.testing.assert_array_equal(read_text(f"time,{column},ppg", lines, channel=second).samples, wave)
 
 
 def test_unnamed_columns_are_chosen_by_number(read_text, wave):
     lines = rows(lambda t, x: f"{x + 7},{x}", wave)
-    with pytest.raises(InputError, match="column 1, column 2"):
+    with pytest.raises(InputError, match=r"'column 1'.*'column 2'"):
         read_text("", lines, rate=25)
     np.testing.assert_array_equal(read_text("", lines, rate=25, channel="2").samples, wave)
 
@@ -204,10 +204,10 @@ def test_unnamed_columns_are_chosen_by_number(read_text, wave):
         ("time,ppg", lambda t, x: f"{t / 2200},{x}", {"rate": 135}, "135 Hz.*55 Hz"),
         ("time,ppg", lambda t, x: f"{t},{x}", {"channel": "green"}, "no channel 'green'.*ppg"),
         ("time,ecg,resp", lambda t, x: f"{t},{x},{x}", {}, "no channel is named like PPG"),
-        (",ppg", lambda t, x: f"{t // 10},{x}", {}, "--rate"),
-        ("Unnamed: 0,ppg", lambda t, x: f"{t // 10},{x}", {}, "--rate"),
-        ("distance,ppg", lambda t, x: f"{t / 1000},{x}", {}, "--rate"),
-        ("index,ppg", lambda t, x: f"{t // 40},{x}", {}, "--rate"),
+        (",ppg", lambda t, x: f"{t // 10},{x}", {}, "`rate=`"),
+        ("Unnamed: 0,ppg", lambda t, x: f"{t // 10},{x}", {}, "`rate=`"),
+        ("distance,ppg", lambda t, x: f"{t / 1000},{x}", {}, "`rate=`"),
+        ("index,ppg", lambda t, x: f"{t // 40},{x}", {}, "`rate=`"),
         ("time,ppg", lambda t, x: f"{t // 40},{60 + x % 30}", {}, "too low for a waveform"),
         (
             "time,value",

@@ -5,6 +5,7 @@ from himae.errors import InputError
 from himae.readers import read, recordings_in
 
 FILES = {  # rate, channel, polarity, seconds
+    "biopac.acq": (500, "Pulse", None, 5),
     "empatica-e4/BVP.csv": (64, "BVP", "up", 300),
     "empatica-e4-dated/BVP.csv": (64, "BVP", "up", 300),
     "empatica-e4-export.zip": (64, "BVP", "up", 3370),
@@ -34,7 +35,7 @@ def test_device_exports_need_no_options(data, name):
 
 @pytest.mark.parametrize(("name", "rate"), WITHOUT_RATE.items())
 def test_files_without_time_ask_for_the_rate(data, name, rate):
-    with pytest.raises(InputError, match="--rate"):
+    with pytest.raises(InputError, match="`rate=`"):
         read(data / "formats" / name)
     assert read(data / "formats" / name, rate=rate).duration == pytest.approx(120, abs=0.01)
 

@@ -2,8 +2,9 @@ import numpy as np
 import pytest
 
 from himae.errors import InputError
-from himae.readers.timing import fit_timeline, restore_order
 from himae.signal.recording import Recording
+from himae.signal.timing import fit_timeline
+from himae.signal.timing.order import restore_order
 
 
 def replay(stamps, true_times):
@@ -108,10 +109,8 @@ def test_windows_follow_drift():
 def test_windows_follow_a_change_of_rate(before, after):
     times = np.append(np.arange(0, 125, 1 / before), np.arange(125, 251, 1 / after))
     recording, first, count = replay(times, times)
-    assert count[12] == 0
-    np.testing.assert_allclose(count[:11], 10 * before, atol=1)
-    np.testing.assert_allclose(count[14:], 10 * after, atol=1)
-    np.testing.assert_allclose(recording.samples[first[14:]], np.arange(14, 25) * 10, atol=0.1)
+    np.testing.assert_allclose(recording.samples[first], np.arange(25) * 10, atol=0.1)
+    np.testing.assert_allclose(recording.samples[first + count // 2], np.arange(25) * 10 + 5, atol=0.1)
 
 
 def test_a_clock_that_is_set_back():

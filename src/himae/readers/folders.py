@@ -1,4 +1,4 @@
-"""Which of the files in a folder or an archive are recordings."""
+"""Which of the files in a folder or an archive are recordings, and which files make up one recording."""
 
 import re
 from collections.abc import Iterable
@@ -8,56 +8,100 @@ from pathlib import Path, PurePath
 from typing import TypeVar
 
 from himae.errors import InputError
+from himae.readers.logs import bids_sidecars
+from himae.readers.names import names_ppg
 from himae.readers.tables import normalise_name
-from himae.readers.tables.files import open_plain, reading
+from himae.readers.tables.files import open_plain, reading, suffix_of
 
 TEXT_SUFFIXES = (".csv", ".tsv", ".txt")
+_JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
 _SUFFIXES = (
     *TEXT_SUFFIXES,
-    *(".xlsx", ".xls", ".parquet", ".npy", ".npz", ".mat", ".h5", ".hdf5", ".hea", ".edf", ".bdf", ".zip"),
+    *_JSON_SUFFIXES,
+    *(".xlsx", ".xls", ".parquet", ".npy", ".npz", ".mat", ".h5", ".hdf5", ".zip"),
+    *(".hea", ".edf", ".bdf", ".rec", ".avro", ".acq", ".vital", ".puls"),
 )
-
-_PAPERWORK = r"(readme|licen[cs]e|changelog|sha\d+sums|md5sums|manifest)([\W_].*)?|info|notes|metadata"
+_NO_RECORDINGS = re.compile(
+    r"(readme|licen[cs]e|changelog|sha\d+sums|md5sums|manifest)([\W_].*)?|info|notes|metadata"
+    r"|.*_timesync(s|map)"  # EmotiBit
+    r"|participants|sub-.*_(events|physioevents|scans|sessions|channels|stim|beh)"  # BIDS
+)
+_MIMIC_NUMERICS = re.compile(r"(\d{7,8}|p\d{6}-[\d-]+)n\.(hea|csv\.gz)")
 _SIBLINGS = {  # the PPG file of an export, and the files of other sensors beside it
     r"(.*)bvp": r"acc|accelerometer|gyroscope|eda|temp|temperature|hr|ibi|tags.*|steps|systolic_peaks",
     r"(.*_)ppg": r"acc|ecg|gyro|magn|hr|rr|ppi|marker",
     r"(.*_)pg": r"[a-z][a-z0-9%]",
 }
+_OTHER_TABLES = (  # manifests, and our own results
+    {"path", "person_id"},
+    {"recording", "start_s", "status"},
+    {"recording", "time_s", "kind"},
+    {"person_id", "coverage"},
+    {"person_id", "recording", "model"},
+)
 
 AnyPath = TypeVar("AnyPath", bound=PurePath)
 
 
 def recordings_in(folder: str | PathLike[str]) -> list[Path]:
-    """The recordings in a folder and below it, in order. A WFDB record is its header."""
+    """List the recordings in a folder and below it, in order. A WFDB record is its header."""
     folder = Path(folder)
     inside = (path.relative_to(folder) for path in folder.rglob("*") if path.is_file())
     files = [folder / path for path in likely_recordings(inside)]
     parts = {part for file in files if file.suffix == ".hea" for part in _parts_of(file)}
-    return [file for file in files if file not in parts and not _lists_files_or_scores(file)]
+    # EmotiBit's parser leaves the packets beside the table that it made of them.
+    parts |= {file.with_name(f"{file.name[:-7]}.csv") for file in files if file.name.endswith("_PG.csv")}
+    return [file for file in files if file not in parts and not _is_something_else(file)]
 
 
 def likely_recordings(paths: Iterable[AnyPath]) -> list[AnyPath]:
-    """Those of the relative paths that may be recordings, going by their names."""
-    paths = [
-        path
-        for path in paths
-        if suffix_of(path) in _SUFFIXES
-        and not any(part.startswith((".", "~$", "__MACOSX")) for part in path.parts)
-        and not re.fullmatch(_PAPERWORK, _stem(path))
-    ]
+    """Keep those of the relative paths that may be recordings, going by their names."""
+    paths = list(filter(_is_named_like_one, paths))
     for ppg, others in _SIBLINGS.items():
         exports = {(path.parent, found[1]) for path in paths if (found := re.fullmatch(ppg, _stem(path)))}
-        sibling = re.compile(rf"(?!{ppg}$)(?P<export>(.*[\W_])??)({others})")
-        paths = [
-            path
-            for path in paths
-            if not (found := sibling.fullmatch(_stem(path))) or (path.parent, found["export"]) not in exports
-        ]
+        if exports:
+            sibling = re.compile(rf"(?!{ppg}$)(?P<export>(.*[\W_])??)({others})")
+            paths = [path for path in paths if (path.parent, _export_of(path, sibling)) not in exports]
     return sorted(paths)
 
 
-def suffix_of(path: PurePath) -> str:
-    return PurePath(path.name.lower().removesuffix(".gz")).suffix
+def main_file(path: Path) -> Path:
+    """Find the file to open. A WFDB record also goes by its name or its signal file."""
+    with reading("data"):
+        is_folder = path.is_dir()
+    if is_folder:
+        inside = recordings_in(path)
+        if len(inside) != 1:
+            raise InputError(f"is a folder of {len(inside)} recordings: give one file")
+        return inside[0]
+    header = path.with_suffix(".hea") if path.suffix in (".dat", ".mat") else Path(f"{path}.hea")
+    with suppress(OSError):
+        if header.is_file():
+            return header
+    return path
+
+
+def files_of(path: Path) -> list[Path]:
+    """List every existing file that the recording at `path` is read from, its main file first."""
+    main = path if path.is_dir() else main_file(path)
+    files = [main, *bids_sidecars(main)]
+    if main.suffix == ".hea":
+        files += _parts_of(main)
+        files += [part for segment in files[1:] if segment.suffix == ".hea" for part in _parts_of(segment)]
+    return [file for file in dict.fromkeys(files) if file.is_file()]
+
+
+def _is_named_like_one(path: PurePath) -> bool:
+    if any(part.startswith((".", "~$", "__MACOSX")) for part in path.parts):
+        return False
+    if _NO_RECORDINGS.fullmatch(_stem(path)) or _MIMIC_NUMERICS.fullmatch(path.name):
+        return False
+    return suffix_of(path) in _SUFFIXES or path.name.upper().endswith("_PULS.LOG")
+
+
+def _export_of(path: PurePath, sibling: re.Pattern[str]) -> str | None:
+    found = sibling.fullmatch(_stem(path))
+    return found["export"] if found else None
 
 
 def _stem(path: PurePath) -> str:
@@ -65,22 +109,41 @@ def _stem(path: PurePath) -> str:
 
 
 def _parts_of(header: Path) -> list[Path]:
-    """The signal files and segment headers that a WFDB header names."""
-    with suppress(OSError):
-        lines = [line.split() for line in header.read_text(errors="replace").splitlines()]
-        record, *entries = [words[0] for words in lines if words and not words[0].startswith("#")] or [""]
-        parts = [header.parent / (f"{entry}.hea" if "/" in record else entry) for entry in entries]
-        return [part for part in parts if part != header]
-    return []
+    """List the signal files or the segment headers that a WFDB header names."""
+    try:
+        lines = [line.split() for line in header.read_text(errors="replace").replace("\0", "").splitlines()]
+    except OSError:
+        return []
+    first_words = [words[0] for words in lines if words and not words[0].startswith("#")]
+    if not first_words:
+        return []
+    record, *entries = first_words
+    suffix = ".hea" if "/" in record else ""  # "name/3" has three segments
+    parts = [header.parent / f"{entry}{suffix}" for entry in entries if len(entry) < 200]
+    return [part for part in parts if part != header]
 
 
-def _lists_files_or_scores(file: Path) -> bool:
-    """Whether a text table is a manifest or one of our own results, under any name."""
-    if suffix_of(file) in TEXT_SUFFIXES:
-        with suppress(InputError), reading("text"), open_plain(file) as stream:
-            header = stream.read(1024).decode("utf-8-sig", errors="replace").partition("\n")[0]
-            names = {normalise_name(name.strip(' "\r')) for name in re.split(r"[,;\t]", header)}
-            return any(
-                names >= marks for marks in ({"path", "person_id"}, {"recording", "start_s", "status"})
-            )
-    return False
+def _is_something_else(file: Path) -> bool:
+    """Say whether text is a manifest, one of our own results, or JSON that holds no PPG."""
+    suffix = suffix_of(file)
+    if suffix not in (*TEXT_SUFFIXES, *_JSON_SUFFIXES):
+        return False
+    try:
+        with open_plain(file) as stream, reading("text"):
+            start = stream.read(1 << 16 if suffix in _JSON_SUFFIXES else 1024)
+    except InputError:
+        return False  # so that reading it says what is wrong
+    text = start.decode("utf-8-sig", errors="replace")
+    if suffix in _JSON_SUFFIXES:
+        return not _has_ppg_samples(text)
+    header = text.partition("\n")[0]
+    names = {normalise_name(name.strip(' "\r')) for name in re.split(r"[,;\t]", header)}
+    return any(names >= marks for marks in _OTHER_TABLES)
+
+
+def _has_ppg_samples(text: str) -> bool:
+    """Say whether a key that is named like PPG comes again and again, or holds a long array."""
+    keys = re.findall(r'"([^"\n]{1,64})"\s*:\s*[-\d\[]', text)
+    with_arrays = re.findall(r'"([^"\n]{1,64})"\s*:\s*(?:\{[^\[]{0,200})?\[(?:[^\]]{200})', text)
+    repeated = [key for key in set(keys) if keys.count(key) > 16]
+    return any(map(names_ppg, [*with_arrays, *repeated]))

@@ -7,15 +7,17 @@ from typing import Self
 from numpy.typing import ArrayLike
 
 from himae.errors import InputError, UsageError
+from himae.signal.clock import Clock, check_rate, check_stated_rate
 from himae.signal.clocktime import in_zone, zone_named
-from himae.signal.recording import Clock, Polarity, Recording, check_options
+from himae.signal.recording import Polarity, Recording, check_options
 
 BEST = "best"
 """As a channel: the candidate with the most usable pulse."""
 
-TIME_UNITS = {"ns": 1e-9, "us": 1e-6, "ms": 1e-3, "s": 1.0, "min": 60.0, "h": 3600.0, "d": 86400.0}
+ANY_ECG = "\0ecg"
+"""As a channel: the first lead of an electrocardiogram. No user can type it."""
 
-RATE_TOLERANCE = 0.05  # sensors miss their nominal rate by a few percent
+TIME_UNITS = {"ns": 1e-9, "us": 1e-6, "ms": 1e-3, "s": 1.0, "min": 60.0, "h": 3600.0, "d": 86400.0}
 
 # Devices with no clock, and tools that hide a date, write the first day of one of these years.
 _PLACEHOLDER_YEARS = (1985, 2000, 2001)
@@ -78,22 +80,16 @@ class ReadOptions:
 
     def settled_rate(self, stated: float | None) -> float:
         """Return the rate that the input states, which must agree with the user's, or else the user's."""
-        if stated is None and self.rate is None:
+        if stated is not None:
+            check_rate(stated)
+            check_stated_rate(self.rate or stated, stated)
+            return stated
+        if self.rate is None:
             raise InputError(
                 "has no time column and states no sampling rate: give the rate in Hz with `rate=`, "
                 "or name the column of timestamps with `time=`"
             )
-        if stated is not None and self.rate is not None and not agrees(self.rate, stated):
-            raise InputError(
-                f"the rate was given as {self.rate:g} Hz, but the file says {stated:.4g} Hz: "
-                "leave out `rate=`, or correct the file"
-            )
-        return float(self.rate or 0) if stated is None else stated
-
-
-def agrees(given: float | None, found: float) -> bool:
-    """Say whether a rate was given, and is close to the one that was found."""
-    return given is not None and abs(given - found) <= RATE_TOLERANCE * found
+        return self.rate
 
 
 def is_real_date(start: datetime) -> bool:
@@ -101,11 +97,3 @@ def is_real_date(start: datetime) -> bool:
     if not _FIRST_REAL_YEAR <= start.year <= _LAST_REAL_YEAR:
         return False
     return not (start.year in _PLACEHOLDER_YEARS and (start.month, start.day) == (1, 1))
-
-
-class Options(ReadOptions):
-    """The former name, until its last user has moved."""
-
-    def __init__(self, name: str, *options: object, **named: object) -> None:
-        super().__init__(*options, **named)  # type: ignore[arg-type]
-        object.__setattr__(self, "name", name)

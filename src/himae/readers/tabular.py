@@ -1,111 +1,100 @@
 """A recording from a table of any format."""
 
-from collections.abc import Callable
+from dataclasses import replace
+from datetime import datetime
 
 import numpy as np
 import polars as pl
 
 from himae.errors import InputError
-from himae.readers.columns import Columns, choose_columns
-from himae.readers.devices import recognise
-from himae.readers.names import names_ppg, time_unit
+from himae.readers.devices import Device
+from himae.readers.headers import recognise
+from himae.readers.names import has, names_ppg
+from himae.readers.nested import flattened
 from himae.readers.options import ReadOptions
-from himae.readers.stamps import Stamps, is_clock_text
-from himae.readers.tables.cells import normalise_name, numbers, stripped
-from himae.readers.tables.layout import Table
-from himae.readers.timing import Timeline, fit_timeline, restore_order
-from himae.signal.recording import Clock, Floats, Recording, check_length, check_rate, check_span
+from himae.readers.rows import NO_READING, RowReader, stamped_samples, unit_of
+from himae.readers.stamps import Stamps
+from himae.readers.tables import normalise_name
+from himae.readers.tables.table import Table
+from himae.signal.clock import Clock, Floats, check_length, check_rate, check_span
+from himae.signal.clocktime import seconds_between
+from himae.signal.recording import Recording
+from himae.signal.timing import BRIEF_SAMPLES, Timeline, fit_timeline
+from himae.signal.timing.order import restore_order
+from himae.signal.timing.survey import LARGEST_CORRECTION
 
 _MANIFESTS = ({"path", "person_id"}, {"local_path", "global_idx"})
-_FOOTER_ROWS = 16
-_AT_ONCE = 1 << 20
 
 
-def from_table(
-    table: Table,
-    options: ReadOptions,
-    stated_rate: float | None = None,
-    fit: Callable[[Floats], Timeline] = fit_timeline,
-) -> Recording:
-    _refuse_manifest(table)
-    table, device = recognise(table)
+def from_table(table: Table, options: ReadOptions, stated_rate: float | None = None) -> Recording:
+    """Read the PPG in a table. `stated_rate` is one that the file gives outside the table."""
+    table, device = describe(table, options)
+    if stated_rate is not None:
+        device = replace(device, rate=stated_rate)
+    return from_device_table(table, device, options)
+
+
+def describe(table: Table, options: ReadOptions) -> tuple[Table, Device]:
+    """Return the table with one named sample on each row, and the device that wrote it."""
+    names = {normalise_name(name) for name in table.layout.names}
+    if any(marks <= names for marks in _MANIFESTS) and not any(map(names_ppg, names)):
+        raise InputError("is a manifest, not a recording: give one of the files that it lists")
+    return recognise(flattened(table, options.channel))
+
+
+def from_device_table(table: Table, device: Device, options: ReadOptions) -> Recording:
+    """Read the PPG in a table whose device is known."""
     if all(cells.count() <= device.header_rows for cells in table.head):
         raise InputError("holds a header but no samples")
-    columns = choose_columns(table, device, options.channel)
-    rate = stated_rate or device.rate or columns.rate
-    clock_at = columns.counter if columns.time is None else columns.time
-    stamps = None if clock_at is None else Stamps(_clock_cells(table.head, columns), _unit(table, columns))
-    samples, times = _load(table, columns, stamps)
-    samples = samples[device.header_rows :]
-    if np.isnan(samples[:1000]).all() and np.isnan(samples).all():
-        raise InputError(f"the column {columns.label} holds no numbers")
+    reader = RowReader(table, device, options)
+    columns = reader.columns
+    samples, times = _load(table, reader, device.header_rows)
+    rate, start, timeline = reader.stated_rate, device.start, None
+    if reader.stamps:
+        samples, times = stamped_samples(samples, times)
+    if columns.status is not None:
+        samples[samples == NO_READING] = np.nan
 
-    timeline = None
-    if stamps and clock_at is not None:
-        samples, times = _stamped(samples, times)
-        if columns.time is None:
-            timeline = _counted(times, rate or options.rate)
-        elif len(times) > 1 and (times[0] != times[-1] or times.any()):
-            stamps.to_seconds(times, table.layout.names[clock_at], options.rate or rate)
-            times, samples = restore_order(times, samples)
-            timeline = fit(times)
-            rate = timeline.clock.rate
-        del times  # before `fill` copies the samples
+    if columns.counter is not None:
+        timeline = _counted(times, rate or options.rate)
+    elif reader.stamps and len(times) > 1 and (times[0] != times[-1] or times.any()):
+        reader.stamps.to_seconds(times)
+        times, samples = restore_order(times, samples)
+        timeline = fit_timeline(times)
+        rate = timeline.clock.rate
+        start = reader.stamps.moment(timeline.origin) or _start_from_elsewhere(table, reader, times, start)
+    elif reader.stamps:
+        start = reader.stamps.moment() or start
+    del times  # before `fill` copies the samples
+
+    polarity = device.polarity if device.owns(columns.label) else None
     return options.recording(
         timeline.fill(samples) if timeline else samples,
         rate,
         channel=columns.label,
         source=device.name,
-        polarity=device.polarity if device.owns(columns.label) else None,
+        polarity=polarity,
         clock=timeline.clock if timeline else None,
+        start=start,
     )
 
 
-def _refuse_manifest(table: Table) -> None:
-    names = {normalise_name(name) for name in table.layout.names}
-    if any(marks <= names for marks in _MANIFESTS) and not any(map(names_ppg, names)):
-        raise InputError(
-            "is a manifest, not a recording: give the files that it lists, or their folder. "
-            "Manifests are for prepare, pretrain, train and study"
-        )
-
-
-def _unit(table: Table, columns: Columns) -> float | None:
-    if columns.time is None:
-        return 1.0
-    units = table.layout.units or [""] * len(table.head)
-    return time_unit(units[columns.time]) or time_unit(table.layout.names[columns.time])
-
-
-def _clock_cells(cells: list[pl.Series] | dict[int, pl.Series], columns: Columns) -> pl.Series:
-    if columns.time is None:
-        return cells[columns.counter or 0]
-    if columns.date is None:
-        return cells[columns.time]
-    return stripped(cells[columns.date]) + " " + stripped(cells[columns.time])
-
-
-def _load(table: Table, columns: Columns, stamps: Stamps | None) -> tuple[Floats, Floats]:
-    """The samples, and their offsets in time if there are stamps."""
-    wanted = (columns.channel, columns.time, columns.date, columns.counter, columns.stream)
-    types = {i: pl.String if is_clock_text(table.head[i]) else table.hint(i) for i in wanted if i is not None}
+def _load(table: Table, reader: RowReader, header_rows: int) -> tuple[Floats, Floats]:
+    """Return the samples, and the offsets of their stamps if there are any."""
     samples, times = _Growing(), _Growing()
-    footer = 0
-    for batch in table.batches(types):
-        cells = dict(zip(types, batch, strict=True))
-        if columns.stream is not None:
-            ours = stripped(cells[columns.stream]) == columns.label
-            cells = {i: column.filter(ours) for i, column in cells.items()}
-        values = numbers(cells[columns.channel]).cast(pl.Float64)
-        samples.extend(values.to_numpy())
-        footer = values.tail(_FOOTER_ROWS).is_not_null().reverse().arg_max() or 0
-        if stamps:
-            times.extend(stamps.offsets(_clock_cells(cells, columns).head(len(values))))
-    if stamps and times.length != samples.length:
-        raise InputError("its time and its PPG differ in length: give one timestamp for each sample")
-    if not stamps:  # a few last rows without a number are notes, not missing samples
-        samples.length -= footer
-    return samples.finish(), times.finish()
+    for batch in table.batches(reader.types):
+        new_samples, offsets = reader.read(batch)
+        samples.extend(new_samples)
+        if offsets is not None:
+            times.extend(offsets)
+    reader.check_people()
+    if not reader.stamps:  # a few last rows without a number are notes, not missing samples
+        samples.length -= reader.trailing_notes
+    values = samples.finish()[header_rows:]
+    if not np.isfinite(values[:1000]).any() and not np.isfinite(values).any():
+        cause = "has the status -1, no reading, on every row" if NO_READING in values else "holds no numbers"
+        raise InputError(f"the column {reader.columns.label} {cause}")
+    return values, times.finish()[header_rows:]
 
 
 class _Growing:
@@ -114,12 +103,16 @@ class _Growing:
     _STEP = 6 << 20
 
     def __init__(self) -> None:
-        self._array, self.length = np.empty(self._STEP), 0
+        self._array = np.empty(0)
+        self.length = 0
 
     def extend(self, values: Floats) -> None:
-        start, self.length = self.length, self.length + len(values)
+        start = self.length
+        self.length += len(values)
         check_length(self.length)
-        if self.length > len(self._array):
+        if start == 0:  # a large first batch promises more
+            self._array = np.empty(self.length + (self._STEP if self.length > 1 << 16 else 0))
+        elif self.length > len(self._array):
             self._array.resize(self.length + self._STEP, refcheck=False)
         self._array[start : self.length] = values
 
@@ -128,46 +121,55 @@ class _Growing:
         return self._array
 
 
-def _stamped(samples: Floats, times: Floats) -> tuple[Floats, Floats]:
-    """The rows that are samples, each with a stamp. Both arrays are compacted in place."""
-    if len(times) > 100 and abs(times[-1] - times[-2]) > abs(times[-2] - times[0]) > 0:  # cut off, or a total
-        times[-1] = np.nan
-    if np.isfinite(times.sum() + samples.sum()):
-        return samples, times
-    stamped = np.isfinite(times)
-    if not stamped.any():
-        raise InputError("its time column holds no readable times: use ISO 8601 or Unix time")
-    keep = ~np.isnan(samples)
-    # Many lone empty cells are the rows of another sensor, and few are missing samples.
-    if 5 * np.count_nonzero(keep[1:] & ~keep[:-1]) <= np.count_nonzero(keep):
-        keep |= stamped
-    keep[: stamped.argmax()] = False
-    # Rows after the last stamp are a footer, unless only the first row of each packet has one.
-    if np.count_nonzero(stamped) > 0.9 * np.count_nonzero(keep):
-        keep[len(keep) - stamped[::-1].argmax() :] = False
+def _start_from_elsewhere(
+    table: Table, reader: RowReader, times: Floats, stated: datetime | None
+) -> datetime | None:
+    """Date a sensor's own timer by the header, or by another column that runs with it, such as a phone's."""
+    if stated is None and not reader.columns.other_times:
+        return None
+    if (np.diff(times) < -LARGEST_CORRECTION).any():  # after a restart, nothing says how much time has passed
+        return None
+    for position in reader.columns.other_times:
+        name = table.layout.names[position]
+        cells = table.head[position].head(len(times))
+        first, last = (_moment_in(cells[row:][:1], unit_of(table, position)) for row in (0, len(cells) - 1))
+        if first is None or last is None or (first.tzinfo is None) != (last.tzinfo is None):
+            continue
+        span = seconds_between(first, last)
+        own_span = times[len(cells) - 1] - times[0]
+        runs_with_it = span > 0 and abs(span - own_span) < 15 + 0.1 * own_span
+        if runs_with_it or (span == 0 and has(name, "start")):
+            return first
+    return stated
 
-    end, last = 0, np.nan
-    for start in range(0, len(keep), _AT_ONCE):
-        part = slice(start, start + _AT_ONCE)
-        filled = pl.Series(np.where(stamped[part], times[part], np.nan), nan_to_null=True).forward_fill()
-        known = filled.fill_null(last).to_numpy()
-        count, last = int(keep[part].sum()), known[-1]
-        samples[end : end + count], times[end : end + count] = samples[part][keep[part]], known[keep[part]]
-        end += count
-    return samples[:end], times[:end]
+
+def _moment_in(cell: pl.Series, unit: float | None) -> datetime | None:
+    """Read a single stamp as a date, if it is one."""
+    try:
+        stamps = Stamps(cell, "", unit)
+    except InputError:
+        return None
+    stamps.offsets(cell)
+    return stamps.moment()
 
 
 def _counted(counts: Floats, rate: float | None) -> Timeline | None:
-    """Samples that a counter skips are lost. It may start again at zero, as those of few bits do."""
+    """Take the samples that a counter skips as lost."""
     if rate is None or len(counts) < 2:
         return None
     check_rate(rate)
     check_span(np.ptp(counts) / rate)
     before = np.flatnonzero(np.diff(counts) != 1) + 1
-    steps, cycle = counts[before] - counts[before - 1], int(np.ptp(counts)) + 1
-    overflowed = (steps - 1) % cycle if cycle.bit_count() == 1 else 0
-    skipped = np.where(steps > 0, steps - 1, overflowed).astype(np.int64)
-    brief = skipped <= 8
+    skipped = skipped_counts(counts[before] - counts[before - 1], int(np.ptp(counts)) + 1)
+    check_span(float(skipped.sum(dtype=np.float64)) / rate)
+    brief = skipped <= BRIEF_SAMPLES
     clock = Clock.steady(len(counts) + int(skipped[brief].sum()), rate)
     holes = (before + np.cumsum(skipped * brief))[~brief]
-    return Timeline(clock.with_holes(holes, skipped[~brief] / rate), np.repeat(before[brief], skipped[brief]))
+    lost = np.repeat(before[brief], skipped[brief])
+    return Timeline(clock.with_holes(holes, skipped[~brief] / rate), lost=lost)
+
+
+def skipped_counts(steps: Floats, cycle: int) -> np.ndarray:
+    """Count the samples that each step of a counter skips. One of few bits starts again after `cycle`."""
+    overflowed = (steps - 1) % cycle if cycle.bit_count() == 1 else 0
+    return np.where(steps > 0, steps - 1, overflowed).astype(np.int64)

@@ -1,87 +1,33 @@
 """One channel of PPG, and the clock that places its samples in time."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from datetime import datetime, timedelta
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Literal, Self
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from himae.errors import InputError, UsageError
+from himae.signal.clock import (
+    MAX_RATE,
+    MIN_RATE,
+    Clock,
+    Floats,
+    Indices,
+    check_length,
+    check_rate,
+    check_span,
+    check_stated_rate,
+)
+from himae.signal.timing import fit_timeline
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 Polarity = Literal["up", "down"]
-Floats = NDArray[np.float64]
-Indices = NDArray[np.int64]
 
-MIN_RATE, MAX_RATE = 15.0, 20_000.0
-MAX_SAMPLES = 250_000_000
-MAX_DAYS = 90
-
-_RATE_SLACK = 1.01  # a nominal 15 Hz sensor may run a little slow
 _MAX_WARP = 0.015  # how far, as a share of a window, its middle sample may lie from its middle
-
-
-def check_rate(rate: float) -> None:
-    """Refuse a rate that no PPG waveform has."""
-    if rate * _RATE_SLACK < MIN_RATE:
-        raise InputError(
-            f"a rate of {rate:.4g} Hz is too low for a waveform: PPG needs at least {MIN_RATE:g} Hz. "
-            "If this is a heart-rate series, export the raw PPG signal instead"
-        )
-    if not rate <= MAX_RATE * _RATE_SLACK:
-        raise InputError(f"a rate of {rate:.6g} Hz is above the limit of {MAX_RATE:g} Hz: downsample first")
-
-
-def check_length(samples: float) -> None:
-    """Refuse more samples than one recording may hold."""
-    if samples > MAX_SAMPLES:
-        raise InputError(f"holds more than the limit of {MAX_SAMPLES:,} samples: split it into shorter files")
-
-
-def check_span(seconds: float, where: str = "") -> None:
-    """Refuse a longer time than one recording may span."""
-    if not seconds <= MAX_DAYS * 86400:
-        raise InputError(
-            f"its time spans {seconds / 86400:,.6g} days, and the limit is {MAX_DAYS}: "
-            f"correct the timestamp that jumps{where}, or split the file"
-        )
-
-
-@dataclass(frozen=True, eq=False)
-class Clock:
-    """A piecewise-linear map from sample positions to seconds. Two knots at one position are a hole."""
-
-    rate: float
-    positions: Floats
-    times: Floats
-
-    @classmethod
-    def steady(cls, length: int, rate: float) -> Self:
-        """Return the clock of evenly spaced samples."""
-        return cls(rate, np.array([0.0, length]), np.array([0.0, length / rate]))
-
-    def with_holes(self, before: ArrayLike, seconds: ArrayLike) -> Self:
-        """Return this clock, which has no holes yet, paused for `seconds` ahead of each sample in `before`."""
-        before = np.asarray(before, dtype=np.float64)
-        if before.size == 0:
-            return self
-        paused = np.concatenate([[0], np.rint(np.cumsum(seconds) * self.rate) / self.rate])
-        positions = np.sort(np.concatenate([np.union1d(self.positions, before), before]))
-        holes_passed = np.concatenate([[0], np.cumsum(np.diff(positions) == 0)])
-        times = np.interp(positions, self.positions, self.times) + paused[holes_passed]
-        return type(self)(self.rate, positions, times)
-
-    def after(self, position: float) -> Self:
-        """Return the clock of the samples from `position` on, which keep their times."""
-        later = self.positions > position
-        start = np.interp(position, self.positions, self.times)
-        positions = np.append(0, self.positions[later] - position)
-        return type(self)(self.rate, positions, np.append(start, self.times[later]))
 
 
 class Recording:
@@ -93,7 +39,7 @@ class Recording:
     ----------
     samples : array-like
         One dimension of numbers, with NaN where a sample is missing. They are held read-only as float64,
-        and never flipped.
+        and never flipped. The holes in a pandas Series' index of datetimes or timedeltas are kept.
     rate : float
         Samples a second, from 15 to 20,000.
     polarity : {"up", "down"}, optional
@@ -148,8 +94,24 @@ class Recording:
         self.source = source
         self.clock = clock or Clock.steady(len(self.samples), self.rate)
         self.start = start
+        index = getattr(samples, "index", None)
+        if clock is None and getattr(getattr(index, "dtype", None), "kind", None) in ("M", "m"):
+            self._follow(index)
         self.read_ecg: Callable[[], Recording | None] | None = None
         check_span(self.duration)
+
+    def _follow(self, index: Any) -> None:
+        """Take the clock from the time index of a pandas Series."""
+        seconds = np.asarray((index - index[0]).total_seconds())
+        if np.isnan(seconds).any():
+            raise InputError("its time index has missing values: drop those rows, or use himae.read")
+        if not seconds.any():
+            return
+        timeline = fit_timeline(seconds)
+        check_stated_rate(self.rate, timeline.clock.rate)
+        self.samples = as_samples(timeline.fill(self.samples))
+        self.clock = timeline.clock
+        self.rate = timeline.clock.rate
 
     def __repr__(self) -> str:
         length = f"{self.duration:.4g} s" if self.duration < 600 else timedelta(seconds=round(self.duration))

@@ -2,8 +2,11 @@
 
 import re
 import unicodedata
+from functools import lru_cache
 
 import polars as pl
+
+from himae.readers.tables.files import reading
 
 MISSING = ("", "na", "n/a", "nan", "-nan", "null", "none", "nat", "<na>", "#n/a", "-", "--", ".")
 
@@ -17,48 +20,57 @@ _UNIT = re.compile(
 )
 
 
+@lru_cache(maxsize=4096)
 def normalise_name(name: str) -> str:
-    """A column name in lower case, with underscores for spaces and hyphens."""
+    """Spell a column name in lower case, with underscores for spaces and hyphens."""
     return re.sub(r"[\s-]+", "_", unicodedata.normalize("NFKC", name).strip().lower())
 
 
 def is_value(cell: str) -> bool:
-    """Whether a stripped cell is a number, a time or the mark of a missing one."""
+    """Say whether a stripped cell is a number, a time or the mark of a missing one."""
     return cell.lower() in MISSING or (len(cell) < 64 and _VALUE.fullmatch(cell) is not None)
 
 
 def is_unit(cell: str) -> bool:
+    """Say whether a stripped cell names a unit."""
     return _UNIT.fullmatch(cell) is not None
 
 
 def stripped(cells: pl.Series) -> pl.Series:
-    """Cells as text without the spaces around it; null where there is none."""
+    """Return cells as text without the spaces around it; null where there is none."""
     if cells.dtype.is_float():
         cells = whole_if_possible(cells.fill_nan(None))
-    elif isinstance(cells.dtype, pl.List):
-        cells = cells.cast(pl.List(pl.String)).list.join("; ")
-    return cells.cast(pl.String).str.strip_chars().replace("", None)
+    with reading("text"):  # binary cells may not be text, and nested ones have no plain spelling
+        if isinstance(cells.dtype, pl.List | pl.Array):
+            cells = cells.cast(pl.List(pl.String)).list.join("; ")
+        elif cells.dtype == pl.Duration:
+            cells = cells.dt.total_seconds(fractional=True)
+        text = cells.cast(pl.String)
+    return text.str.strip_chars().replace("", None)
 
 
 def whole_if_possible(cells: pl.Series) -> pl.Series:
-    """Spreadsheets hold all numbers as floats, and pandas those beside a missing one."""
+    """Undo the floats that a spreadsheet makes of all integers, and pandas of those beside a missing one."""
     whole = cells.dtype.is_float() and ((cells % 1 == 0) & (cells.abs() < 2**53)).all()
     return cells.cast(pl.Int64) if whole else cells
 
 
 def is_missing(cells: pl.Series) -> pl.Series:
+    """Mark the cells that are empty, or hold a word such as NA."""
     return stripped(cells).str.to_lowercase().is_in(MISSING).fill_null(True)
 
 
 def numbers(cells: pl.Series) -> pl.Series:
-    """Cells as Int64 if all numbers among them are whole, else as Float64; null where there is no number."""
+    """Return cells as Int64 if all their numbers are whole, else as Float64; null where there is none."""
     if cells.dtype.is_integer() or cells.dtype == pl.Boolean:
         return cells.cast(pl.Int64, strict=False)
     if cells.dtype.is_numeric():
         return cells.cast(pl.Float64)
-    if cells.dtype == pl.Binary or cells.dtype.is_nested():
+    if cells.dtype in (pl.Binary, pl.Object) or cells.dtype.is_nested() or cells.dtype.is_temporal():
         return pl.Series(cells.name, dtype=pl.Float64).extend_constant(None, len(cells))
     text = stripped(cells)
+    if not text.str.contains(r"^[^:a-zA-Z]*\d[^:]*$|(?i)inf|nan").any():  # words or times, and no number
+        return text.cast(pl.Int64, strict=False)
     if text.str.contains(r"[^\w.+-]").any():
         text = text.str.replace_all(r"^'|'$|[\s']+(\d{3})\b", "$1").str.replace("\u2212", "-", literal=True)
     if _groups_thousands(text, ","):
@@ -72,9 +84,10 @@ def numbers(cells: pl.Series) -> pl.Series:
 
 
 def _groups_thousands(text: pl.Series, mark: str, *, certainly: bool = False) -> bool:
-    """Whether `mark` groups digits. 1,234 alone does not tell, but 1,234,567 or a 987 beside it does."""
+    """Say whether `mark` groups digits. 1,234 alone does not tell, but 1,234,567 or a 987 beside it does."""
     marked = text.filter(text.str.contains(rf"^[-+]?\d+{mark}\d"))
     if marked.is_empty() or not marked.str.contains(rf"^[-+]?[1-9]\d{{0,2}}({mark}\d{{3}})+(\.\d+)?$").all():
         return False
-    twice = marked.str.contains(rf"{mark}\d{{3}}[.,]").any()
-    return twice or (not certainly and text.str.contains(r"^[-+]?\d{3}$").any())
+    if marked.str.contains(rf"{mark}\d{{3}}[.,]").any():
+        return True
+    return not certainly and text.str.contains(r"^[-+]?\d{3}$").any()
