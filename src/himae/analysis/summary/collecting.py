@@ -61,12 +61,18 @@ def collect(
     """Fill the spool. With `tables`, yield each input's table of windows on the way."""
     work = partial(_analysed, scorer, waves, tables)
     in_utc = False
+    owners: dict[str, str] = {}  # of each recording's content
     for table, found in running.each(work, _tasks(inputs), scorer.model):
         for findings in found:
             if _clocks_clash(findings, spool):
                 running.observer.finished(replace(findings.part.outcome, error=MIXED_CLOCKS))
                 continue
             spool.add(findings)
+            owner = owners.setdefault(findings.part.digest, findings.person_id)
+            if owner != findings.person_id and "ok" in findings.part.outcome.windows:
+                running.observer.note(
+                    f"{findings.person_id} has the same signal as {owner}: is it one person?"
+                )
             in_utc |= findings.part.start is not None and not findings.part.knows_local_time
         if table is not None:
             yield table

@@ -40,7 +40,7 @@ def figures(config: Config, columns: list[str]) -> Iterator[pl.Expr]:
     """Yield the figures that the model's heads allow. The windows hold their segment's variability."""
     seconds = config.conditioning.seconds
     yield _hours(pl.len(), seconds).alias("hours")
-    yield pl.when(pl.all("consecutive")).then(_hours(pl.sum("worn"), seconds)).alias("wear_hours")
+    yield pl.when(pl.col("consecutive").all()).then(_hours(pl.sum("worn"), seconds)).alias("wear_hours")
     yield _hours(SCORED.sum(), seconds).alias("scored_hours")
     yield _share(SCORED.sum(), pl.len()).alias("coverage")
     if "episode" in columns:
@@ -89,7 +89,7 @@ def _af_figures(seconds: float) -> Iterator[pl.Expr]:
 
 def _beat_figures() -> Iterator[pl.Expr]:
     beats = pl.sum("beats")
-    yield pl.when(pl.any("consecutive")).then(beats).alias("beats")
+    yield pl.when(pl.col("consecutive").any()).then(beats).alias("beats")
     for kind in ("pvc", "pac"):
         yield (
             pl.when(beats >= LEAST_BEATS).then(_share(pl.sum(f"{kind}_beats"), beats)).alias(f"{kind}_burden")

@@ -42,7 +42,7 @@ class _Course:
 def place(recordings: Sequence[Findings]) -> list[Place]:
     """Give each recording's place. Courses lie over a day apart, so that nothing spans two of them."""
     places: dict[int, Place] = {}
-    end_s = -DAY_S
+    end_s: float = -DAY_S
     for number, course in enumerate(_courses(recordings)):
         earliest = min(course.offsets.values())
         origin_s = (end_s // DAY_S + 2) * DAY_S
@@ -106,7 +106,7 @@ def _links(recordings: Sequence[Findings]) -> dict[int, list[tuple[int, float]]]
     pairs = pairs.with_columns(later_s=pl.col("time_s") - pl.col("time_s_other"))
     agreeing = ((pl.col("later_s") - pl.median("later_s")).abs() < 1).sum()
     offsets = pairs.group_by("i", "i_other").agg(
-        pl.median("later_s"), certain=pl.any("whole") | (agreeing >= FEWEST_LANDMARKS)
+        pl.median("later_s"), certain=pl.col("whole").any() | (agreeing >= FEWEST_LANDMARKS)
     )
     for i, other, later_s in offsets.filter("certain").drop("certain").sort("i", "i_other").rows():
         links[i].append((other, later_s))
