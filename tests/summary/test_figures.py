@@ -57,6 +57,13 @@ def test_variability_comes_from_normal_beats_outside_af(findings, summed):
     assert person(tables)["rmssd_ms"] == 60
 
 
+def test_a_missed_beat_does_not_swamp_the_variability(findings, summed):
+    whole = findings("n" * 30)
+    beats = whole.beats.filter(pl.int_range(pl.len()) != 100)
+    beats = beats.with_columns(interval_ms=1000 * pl.col("time_s").diff())
+    assert summed(replace(whole, beats=beats))[0].hrv["rmssd_ms"][0] == 60
+
+
 @pytest.mark.parametrize(("evening", "hours"), [(date(2025, 3, 29), 23), (date(2025, 10, 25), 25)])
 def test_days_follow_local_midnight_across_daylight_saving(findings, summed, evening, hours):
     start = datetime(evening.year, evening.month, evening.day, 22, tzinfo=PARIS)

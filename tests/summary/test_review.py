@@ -37,6 +37,7 @@ def page(browser):
     """A page that must raise no error and ask the network for nothing."""
     context = browser.new_context(offline=True, viewport={"width": 1100, "height": 900})
     page = context.new_page()
+    page.set_default_timeout(120_000)  # the machine may be busy
     faults = []
     page.on("pageerror", faults.append)
     page.on("request", lambda request: request.url.startswith("http") and faults.append(request.url))

@@ -8,8 +8,6 @@ from typing import Any
 import matplotlib
 from matplotlib.figure import Figure
 
-from himae.report.pages import page as page
-
 COLOURS = ("#0b5cad", "#e08a00", "#00936b", "#c8401b", "#9a5fc0", "#4fb0e0", "#8c5a3c", "#d672a8", "#6b7280")
 SETTINGS: Any = {
     "font.size": 9,

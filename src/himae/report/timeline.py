@@ -18,7 +18,7 @@ class Panel(NamedTuple):
 
     title: str
     style: str
-    """`line`, `score` (from 0 to 1), `share` (in percent) or `coverage`."""
+    """`rate`, `line`, `score` (from 0 to 1), `share` (in percent) or `coverage`."""
     series: dict[str, pl.Expr]
     """Each line's name, and its value in a bin of windows."""
     threshold: float | None = None
@@ -56,7 +56,7 @@ def timeline(person: Person, heads: Sequence[Head], seconds: float) -> dict[str,
 
 def _panels(columns: Sequence[str], heads: Sequence[Head]) -> Iterator[Panel]:
     if "heart_rate" in columns:
-        yield Panel("Heart rate", "line", {"bpm": pl.col("heart_rate").median()})
+        yield Panel("Heart rate, bpm", "rate", {"bpm": pl.col("heart_rate").median()})
     for head in sorted(heads, key=lambda head: head.name != "af"):
         if head.name == "pvc" and "beats" in columns:
             yield Panel("PVC, % of beats", "share", {"%": 100 * pl.sum("pvc_beats") / pl.sum("beats")})

@@ -36,6 +36,14 @@ class Tile(NamedTuple):
     detail: str
 
 
+def heading(person: Person) -> str:
+    """Give a page's heading: the person's id or, where a file stands for them, its name without folders."""
+    first = person.parts[0]
+    return printable(
+        first.path.name if first.path and first.outcome.name == person.person_id else person.person_id
+    )
+
+
 def title(name: str) -> str:
     """Give the heading of a column of the summary."""
     head, _, measure = name.rpartition("_")

@@ -118,7 +118,7 @@ def as_person(inputs: list[Input], person: str | None) -> list[Input]:
 def model_name(model: Model | str | PathLike[str]) -> str:
     """Name a model for the tables, without the folders that lead to it."""
     if isinstance(model, Model):
-        return SCREEN if model_version(model) == model_version(load(SCREEN)) else "custom"
+        return SCREEN.name if model_version(model) == model_version(load(SCREEN)) else "custom"
     return str(model) if "://" in str(model) else Path(model).absolute().name
 
 
@@ -145,7 +145,7 @@ def summaries(
         if output:
             scratch = {table: stack.enter_context(atomic(output / f"{table}.csv")) for table in TABLES}
         for number, (person, rows) in enumerate(people_of(spool, config, site, listener)):
-            signed = Summary(*(signer.sign(getattr(rows, table), person) for table in TABLES))
+            signed = signer.sign(rows, person)
             for table, path in scratch.items():
                 _append(getattr(signed, table), path, header=number == 0)
             yield signed

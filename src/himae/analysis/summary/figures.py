@@ -61,6 +61,8 @@ def variability(windows: pl.DataFrame, beats: pl.DataFrame) -> pl.DataFrame:
     doubtful = in_episode | in_episode.shift(1) | in_episode.shift(-1)
     if flag_column("af") in windows.columns:
         doubtful |= pl.col(flag_column("af")) == 1
+    if flag_column("pvc") in windows.columns:  # an early beat is there, but which one is not known
+        doubtful |= (pl.col(flag_column("pvc")) == 1) & (pl.col("pvc_beats") == 0)
     calm = windows.with_row_index("window").filter(~doubtful.fill_null(False)).select("window", "segment")
     nn_ms, change_ms = pl.col("nn_ms"), pl.col("change_ms")
     enough = nn_ms.filter(change_ms.is_not_null()).sum() >= 1000 * LEAST_S

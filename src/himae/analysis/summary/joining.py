@@ -15,6 +15,8 @@ from himae.monitor.episodes import AF, af_threshold
 from himae.report.person import SCORED, Person, score_column
 from himae.signal.clocktime import local_times
 
+NEARBY_BEATS = 11
+MOST_DEVIATION = 0.3  # of a normal interval from those nearby; one missed beat would swamp a segment's RMSSD
 NO_BEATS = pl.DataFrame(
     schema={"time_s": pl.Float64, "interval_ms": pl.Float32, "kind": pl.String, "scored": pl.Boolean}
 )
@@ -93,7 +95,9 @@ def _described(beats: pl.DataFrame, part: int, seconds: float) -> pl.DataFrame:
     kind = pl.col("kind").cast(pl.String)
     normal = (kind == "normal") & pl.col("scored")
     interval_ms = pl.col("interval_ms").cast(pl.Float64)
-    nn_ms = pl.when(normal & normal.shift()).then(interval_ms)
+    between_normals = pl.when(normal & normal.shift()).then(interval_ms)
+    usual_ms = between_normals.rolling_median(NEARBY_BEATS, min_samples=1, center=True)
+    nn_ms = pl.when((between_normals / usual_ms - 1).abs() <= MOST_DEVIATION).then(between_normals)
     return beats.select(
         kind,
         "scored",

@@ -151,16 +151,19 @@ class Signer:
         self._made_by = {"model": model, "model_version": model_version, "version": __version__}
         self._covariates = pl.DataFrame([dict(one) for one in covariates], infer_schema_length=None).schema
 
-    def sign(self, rows: pl.DataFrame, person: Person) -> pl.DataFrame:
+    def sign(self, tables: Summary, person: Person) -> Summary:
         """Replace the columns that are only for the page with those that say where the rows come from."""
+        schema: dict[str, Any] = dict.fromkeys([*self._made_by, "device"], pl.String)
+        taken = {"person_id", *schema, *(name for rows in vars(tables).values() for name in rows.columns)}
+        for name, dtype in self._covariates.items():
+            if name != "device":
+                schema[f"{name}_label" if name in taken else name] = dtype
+        return Summary(*(self._signed(rows, person, schema) for rows in vars(tables).values()))
+
+    def _signed(self, rows: pl.DataFrame, person: Person, schema: dict[str, Any]) -> pl.DataFrame:
         drawn_on = [tuple(parts) for parts in rows["parts"].to_list()]
         origins = {parts: self._origin([person.parts[i] for i in parts]) for parts in set(drawn_on)}
         rows = rows.drop("parts", "axis_s", "end_axis_s", strict=False)
-        schema = dict.fromkeys([*self._made_by, "device"], pl.String)
-        taken = {"person_id", *rows.columns, *schema}
-        for name, dtype in self._covariates.items():
-            if name != "device":
-                schema[f"{name}_label" if name in taken else name] = dtype  # type: ignore[assignment]
         origin = pl.DataFrame([origins[parts] for parts in drawn_on], schema, orient="row")
         person_id = pl.repeat(person.person_id, len(rows), eager=True).alias("person_id")
         return pl.DataFrame([person_id, *rows, *origin])

@@ -96,6 +96,7 @@ function describe() {
     const judged = items.filter((one) => one.queue === queue && confirmed.has(one.name)).length;
     tab.querySelector("small").textContent = `${judged}/${queue.items.length}`;
     tab.setAttribute("aria-pressed", !browsing && item.queue === queue);
+    if (!browsing && item.queue === queue) byId("queues").scrollLeft = tab.offsetLeft - 40;
   });
 }
 

@@ -1,10 +1,11 @@
 // The timeline: a row for each measure, with the episodes shaded and a mark where the waveform is.
 "use strict";
 
-const PANEL_HEIGHTS = { line: 62, score: 40, share: 40, coverage: 16 }; // pixels
+const PANEL_HEIGHTS = { rate: 66, line: 60, score: 40, share: 40, coverage: 16 }; // pixels
 const CAPTION_HEIGHT = 22;
 const AXIS_HEIGHT = 24;
 const PANEL_STYLES = {
+  rate: { autorangeoptions: { include: [50, 100] } },
   line: {},
   score: { range: [0, 1.04], tickvals: [0, 1] },
   share: { rangemode: "nonnegative", nticks: 3 },
@@ -55,7 +56,7 @@ const timeline = {
 
   traces(panel, yaxis) {
     const single = panel.series.length === 1;
-    const filled = single && panel.style !== "line";
+    const filled = single && !["rate", "line"].includes(panel.style);
     return panel.series.map(([name, values], i) => {
       const special = { share: COLOURS.pvc, coverage: "#3fa58a" }[panel.style] ?? (name === "af" && COLOURS.af);
       const color = special || SERIES_COLOURS[i % SERIES_COLOURS.length];
@@ -77,7 +78,7 @@ const timeline = {
     const cursor = { type: "line", yref: "paper", x0: this.marked, x1: this.marked, y0: 0, y1: 1 };
     const layout = chartLayout({
       height: height + AXIS_HEIGHT,
-      margin: { l: 32, r: 8, t: 0, b: AXIS_HEIGHT },
+      margin: { l: 34, r: 8, t: 0, b: AXIS_HEIGHT },
       xaxis: { ...timeAxis(this.chart, this.course, this.range), anchor: "free", position: 0 },
       hovermode: "x",
       hoverdistance: 40,
@@ -92,7 +93,7 @@ const timeline = {
     panels.forEach((panel, i) => {
       top -= CAPTION_HEIGHT / height;
       const bottom = Math.max(top - PANEL_HEIGHTS[panel.style] / height, 0);
-      const axis = { domain: [bottom, top], fixedrange: true, nticks: 4, gridcolor: COLOURS.grid, zerolinecolor: "#d5d9e0" };
+      const axis = { domain: [bottom, top], fixedrange: true, nticks: 4, ticksuffix: " ", gridcolor: COLOURS.grid, zerolinecolor: "#d5d9e0" };
       layout[`yaxis${i + 2}`] = { ...axis, ...PANEL_STYLES[panel.style] };
       layout.annotations.push(caption(asText(panel.title) + legend(panel), top));
       if (panel.threshold !== null) {

@@ -74,20 +74,28 @@ function beatsIn(windows) {
   );
 }
 
-// A letter above each beat and, where there is room, the milliseconds between two that are trusted.
-function beatTraces(windows, pixelsPerSecond) {
+// A dot on each beat and a letter above it. Where there is room, also the milliseconds between trusted beats.
+function beatTraces(windows, ppg, pixelsPerSecond) {
   const beats = beatsIn(windows);
-  const row = (points, text, textfont) => {
-    return { x: points, y: points.map(() => 0), text, textfont, yaxis: "y3", mode: "text" };
-  };
-  const traces = Object.entries(BEAT_STYLES).map(([kind, font]) => {
+  const row = (x, height, text, textfont) => ({ x, y: x.map(() => height), text, textfont, yaxis: "y3", mode: "text" });
+  const traces = Object.entries(BEAT_STYLES).flatMap(([kind, font]) => {
     const early = kind === "V" || kind === "S";
     const times = beats.filter((beat) => beat.kind === kind).map((beat) => beat.time);
-    return row(times, early ? `<b>${kind}</b>` : pixelsPerSecond > 20 ? kind : "·", font);
+    if (!early && pixelsPerSecond < 20) return [];
+    const marker = { color: font.color, size: early ? 9 : 5 };
+    const dots = { x: times, y: times.map((time) => heightAt(ppg, time)), mode: "markers", marker };
+    return [dots, row(times, 0.7, early ? `<b>${kind}</b>` : kind, font)];
   });
-  const roomy = beats.filter(({ interval }) => (interval / 1000) * pixelsPerSecond > 44);
+  const roomy = beats.filter(({ interval }) => pixelsPerSecond > 45 && (interval / 1000) * pixelsPerSecond > 22);
   const middles = roomy.map(({ time, interval }) => time - interval / 2000);
-  return [...traces, row(middles, roomy.map((beat) => beat.interval), { color: COLOURS.faint, size: 10 })];
+  return [...traces, row(middles, 0.2, roomy.map((beat) => beat.interval), { color: "#7b8493", size: 10 })];
+}
+
+function heightAt({ x, y }, time) {
+  const after = x.findIndex((sampled) => sampled > time);
+  if (after < 1 || y[after - 1] === null || y[after] === null) return null;
+  const share = (time - x[after - 1]) / (x[after] - x[after - 1]);
+  return y[after - 1] + share * (y[after] - y[after - 1]);
 }
 
 const waveform = {
@@ -132,17 +140,18 @@ const waveform = {
     const [from, to] = this.range;
     const windows = windowsBetween(2 * from - to, 2 * to - from);
     const withEcg = data.parts.some((part) => part.ecg);
-    const ppgTop = withEcg ? 0.48 : 0.86;
+    const ppgTop = withEcg ? 0.46 : 0.83;
+    const ppg = signalPoints("ppg", windows);
     const fixed = { fixedrange: true, visible: false };
     const smooth = { shape: to - from <= 40 ? "spline" : "linear", width: 1.7 };
     const traces = [
-      { ...signalPoints("ppg", windows), line: { ...smooth, color: COLOURS.faint } },
+      { ...ppg, line: { ...smooth, color: COLOURS.faint } },
       { ...signalPoints("ppg", windows.filter((i) => held.scored[i])), line: { ...smooth, color: COLOURS.blue } },
       { ...signalPoints("ecg", windows), yaxis: "y2", line: { color: COLOURS.ink, width: 1.2 } },
-      ...beatTraces(windows, this.chart.clientWidth / (to - from)),
+      ...beatTraces(windows, ppg, this.chart.clientWidth / (to - from)),
     ];
     const layout = chartLayout({
-      height: withEcg ? 320 : 210,
+      height: withEcg ? 330 : 220,
       margin: { l: 8, r: 8, t: 0, b: 24 },
       dragmode: "pan",
       hovermode: false,
@@ -150,7 +159,7 @@ const waveform = {
       xaxis: { ...timeAxis(this.chart, this.course, this.range), anchor: "free", position: 0 },
       yaxis: { ...fixed, domain: [0, ppgTop], range: heightRange("ppg", this.range) },
       yaxis2: { ...fixed, domain: withEcg ? [0.58, 0.97] : [0.99, 1], range: heightRange("ecg", this.range) },
-      yaxis3: { ...fixed, domain: [ppgTop, ppgTop + 0.1], range: [-1, 1] },
+      yaxis3: { ...fixed, domain: [ppgTop, withEcg ? 0.57 : 1], range: [0, 1] },
       shapes: this.shapes,
       annotations: this.captions(withEcg),
     });
