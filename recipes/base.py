@@ -7,7 +7,7 @@ import himae
 from himae.training.pretraining.tasks import Tasks
 from himae.training.synthetic.mixture import SHARES
 
-SETTINGS = himae.Pretraining(batch=128, windows=2_400_000, learning_rate=3e-3, round_windows=60_000)
+SETTINGS = himae.Pretraining(batch=128, windows=2_700_000, learning_rate=3e-3, round_windows=60_000)
 
 
 def tasks(shares: dict[str, float]) -> Tasks:
@@ -23,7 +23,7 @@ def tasks(shares: dict[str, float]) -> Tasks:
 
 
 if __name__ == "__main__":
-    with_beats = tasks(SHARES | {"annotated": 11})
+    with_beats = tasks(SHARES | {"annotated": 12})
     model = himae.pretrain(
         sources.corpus(), BUILD / "base", SETTINGS, tasks=with_beats, overwrite=True, observer=Log()
     )

@@ -61,6 +61,19 @@ def strides(cadence: Tensor, motion: Tensor) -> Tensor:
     return x / x.std(1, keepdim=True) + loose
 
 
+def steady_wave(per_minute: Tensor) -> Tensor:
+    """Simulate one regular movement, whose few overtones can make it look just like a pulse."""
+    count = len(per_minute)
+    wobble = log_uniform(count, 0.0005, 0.03) * noise(count, 0.02, 0.7)
+    phase = math.tau * (per_minute / 60 * (1 + wobble)).cumsum(1) / RATE + uniform(count, 0, math.tau)
+    decay = uniform(count, 0.1, 0.6)
+    x = torch.sin(phase)
+    for order in (2, 3, 4):
+        size = decay ** (order - 1) * uniform(count, 0.4, 1.2)
+        x += size * torch.sin(order * phase + uniform(count, 0, math.tau))
+    return x * (1 + sometimes(count, 0.35) * noise(count, 0.02, 0.4))
+
+
 def scaled(artefact: Tensor, x: Tensor, size: Tensor) -> Tensor:
     """Scale an artefact, with either sign, until its worst second has `size` times the RMS of `x`."""
     pulse, seen = band_limit(x, Conditioning()), band_limit(artefact, Conditioning())

@@ -16,7 +16,15 @@ from himae.training.synthetic.annotated import Annotated
 from himae.training.synthetic.corpus import Corpus
 from himae.training.synthetic.pulseless import pulseless, undersampled
 from himae.training.synthetic.rhythms import Beats
-from himae.training.synthetic.sampling import coin, log_uniform, pick, uniform
+from himae.training.synthetic.sampling import (
+    SECONDS,
+    coin,
+    log_uniform,
+    pick,
+    sample_times,
+    standardised,
+    uniform,
+)
 from himae.training.synthetic.sensors import altered, refiltered
 from himae.training.synthetic.sequences import Sequences
 from himae.training.synthetic.targets import (
@@ -36,7 +44,9 @@ SHARES = {
     "deconvolved": 13,
     "spliced": 9,
     "resting": 3,
-    "runners": 12,
+    "runners": 10,
+    "marchers": 5,
+    "unreadable": 1,
     "real": 7,
     "pulseless": 4,
     "undersampled": 1,
@@ -117,6 +127,24 @@ class Mixture:
         strides = artefacts.strides(cadence, self._motion(count)) * (1 + sometimes(count, 0.5) * x)
         artefact = artefacts.scaled(strides, x, size)
         return Examples(x + artefact, with_artefact(targets, x, artefact, size))
+
+    def marchers(self, count: int) -> Examples:
+        """Make a weak pulse under one steady wave: a runner's steps, or a stroller's swinging arm."""
+        running = coin(count, 0.6)
+        per_minute = torch.where(running, uniform(count, 105, 190), uniform(count, 38, 85))
+        heart_rate = torch.where(running, uniform(count, 85, 190), uniform(count, 65, 165))
+        x, targets = self._any_pulses(rhythms.invented(count, heart_rate))
+        size = log_uniform(count, 1, 7)
+        wave = artefacts.steady_wave(per_minute) * (1 + sometimes(count, 0.3) * x)
+        artefact = artefacts.scaled(wave + sometimes(count, 0.4) * standardised(self._motion(count)), x, size)
+        return Examples(x + artefact, with_artefact(targets, x, artefact, size))
+
+    def unreadable(self, count: int) -> Examples:
+        """Make windows of motion and drop-outs, which must raise no flag even when the gate is off."""
+        x = torch.where(coin(count, 0.6), self._motion(count), artefacts.jolts(count))
+        from_hole = (sample_times() - uniform(count, 0, SECONDS)).abs() - uniform(count, 1, 5)
+        x = torch.where(coin(count, 0.35), x * (torch.sigmoid(20 * from_hole) + 1e-3), x)
+        return Examples(altered(standardised(x)), known(count, pvc=0, af=0, quality=0))
 
     def real(self, count: int) -> Examples:
         """Draw the corpus's own windows with their quality by rule, half of them upside down."""
