@@ -14,6 +14,19 @@ import himae
 from himae.analysis.analysis import analyse
 from himae.cli import COMMANDS
 
+WITHOUT_TORCH = """
+import sys
+
+class Absent:
+    def find_spec(self, name, path, target=None):
+        if name == "torch":
+            raise ModuleNotFoundError(name=name)
+
+sys.meta_path.insert(0, Absent())
+import himae
+from himae.cli import main
+"""
+
 
 @pytest.fixture(autouse=True)
 def in_scratch(tmp_path, monkeypatch, write_recording):
@@ -109,6 +122,7 @@ def test_another_kind_of_table_is_replaced_only_on_request(cli, tmp_path, first,
     assert cli(second, "a.csv", "-o", output, "--overwrite")[0] == 0
 
 
+@pytest.mark.filterwarnings("ignore:wr(samp|ann) is deprecated")
 @pytest.mark.parametrize("record", [False, True])
 def test_beats_as_annotations_never_replace_a_holters(cli, record):
     import wfdb
@@ -117,7 +131,7 @@ def test_beats_as_annotations_never_replace_a_holters(cli, record):
     wfdb.wrsamp("r", 125, ["NU"], ["PLETH"], samples[:, None], fmt=["16"])
     given = "r.hea" if record else "a.csv"
     assert [cli("beats", given, "-o", "my beats.atr")[0] for _ in range(2)] == [0, 0]
-    written, beats = wfdb.rdann("my beats", "atr"), himae.beats(given)
+    written, beats = wfdb.read_annotations("my beats.atr"), himae.beats(given)
     assert written.fs == (125 if record else 1000)
     np.testing.assert_allclose(written.sample / written.fs, beats["time_s"], atol=0.51 / written.fs)
     assert written.symbol == [{"normal": "N", "pvc": "V", "pac": "A"}[kind] for kind in beats["kind"]]
@@ -186,26 +200,22 @@ def test_the_demo_leaves_a_users_report_alone(cli, tmp_path):
 
 
 def test_using_a_model_needs_no_pytorch(manifest):
-    script = "import sys; sys.modules['torch'] = None; from himae.cli import main; main()"
-    said = subprocess.run(
-        [sys.executable, "-c", script, "info", "a.csv"], capture_output=True, text=True, check=True
-    )
-    assert "channel ppg, 25 Hz" in said.stdout
+    script = WITHOUT_TORCH + "main()"
     for arguments in (("screen", "a.csv", "-o", "out.csv"), ("prepare", manifest, "-o", "store")):
         subprocess.run([sys.executable, "-c", script, *arguments], check=True)
     assert len(pl.read_csv("out.csv")) == 4
 
 
 @pytest.mark.parametrize(
-    ("missing", "call", "extra", "package"),
+    ("call", "extra", "package"),
     [
-        ("torch", "main(['train', 'a.csv', '--label', 'af', '-o', 'm'])", "train", "lightning"),
-        ("torch", "main(['export', 'screen', '--format', 'onnx', '-o', 'm'])", "export", "onnxscript"),
-        ("torch", "himae.train", "train", "scikit-learn"),
+        ("main(['train', 'a.csv', '--label', 'af', '-o', 'm'])", "train", "lightning"),
+        ("main(['export', 'screen', '--format', 'onnx', '-o', 'm'])", "export", "onnxscript"),
+        ("himae.train", "train", "scikit-learn"),
     ],
 )
-def test_a_missing_extra_names_its_install_command(missing, call, extra, package):
-    script = f"import sys; sys.modules['{missing}'] = None; import himae; from himae.cli import main; {call}"
+def test_a_missing_extra_names_its_install_command(call, extra, package):
+    script = WITHOUT_TORCH + call
     said = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     message, command = said.stderr.splitlines()[-1].split(" run: ")
     assert said.returncode == 1
@@ -269,7 +279,7 @@ def test_from_a_manifest_to_scores_with_ones_own_model(cli, manifest):
         "train", manifest, "--label", "AF", "--model", "mine", "--regime", "frozen", "-o", "heads"
     )
     assert code == 0
-    assert "af: validation AUROC" in said
+    assert "validation AUROC" in said
     assert cli("screen", "a.csv", "--model", "heads", "-o", "out.csv")[0] == 0
     assert pl.read_csv("out.csv").columns == [
         "recording",

@@ -1,8 +1,6 @@
 """Beats as a WFDB annotation file."""
 
-import shutil
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import numpy as np
 import polars as pl
@@ -16,23 +14,24 @@ NOTE = '"'
 TICKS_A_SECOND = 1000.0
 
 
-def write_annotations(beats: pl.DataFrame, path: Path, record: Path | None) -> None:
-    """Write one recording's beats. They count the frames of its WFDB `record`, or else milliseconds.
+def write_annotations(beats: pl.DataFrame, path: Path, files: list[Path]) -> None:
+    """Write one recording's beats. They count frames if its `files` are a WFDB record, else milliseconds.
 
     The file states that resolution. It opens with a note, by which a later run knows it from a Holter's.
     """
     rate = TICKS_A_SECOND
-    if record is not None and record.suffix == ".hea":
-        rate = wfdb.rdheader(str(record.with_suffix(""))).fs
+    for file in files:
+        if file.suffix == ".hea":
+            rate = wfdb.read_header(file).fs
+            break
     ticks = np.rint(beats["time_s"].to_numpy() * rate).astype(np.int64)
-    with atomic(path) as scratch, TemporaryDirectory() as folder:
-        wfdb.wrann(
-            "beats",  # wfdb allows only plain names
-            "atr",
-            sample=np.append(0, ticks),
-            symbol=[NOTE, *(SYMBOLS[kind] for kind in beats["kind"])],
-            aux_note=[ANNOTATOR, *[""] * len(beats)],
-            fs=rate,
-            write_dir=folder,
-        )
-        shutil.copyfile(Path(folder, "beats.atr"), scratch)
+    annotation = wfdb.Annotation(
+        "beats",
+        "atr",
+        sample=np.append(0, ticks),
+        symbol=[NOTE, *(SYMBOLS[kind] for kind in beats["kind"])],
+        aux_note=[ANNOTATOR, *[""] * len(beats)],
+        fs=rate,
+    )
+    with atomic(path) as scratch:
+        wfdb.write_annotations(scratch, annotation)

@@ -11,8 +11,7 @@ from typing import Any
 from himae.analysis.tables import OUR_TABLES
 from himae.cohorts.manifest import is_manifest, list_recordings
 from himae.errors import UsageError
-from himae.readers import read_with
-is_object = lambda x: hasattr(x, "columns")  # TEMP
+from himae.readers import is_object, read_with
 from himae.readers.options import ReadOptions
 from himae.readers.sources import Input
 from himae.signal.clocktime import in_zone

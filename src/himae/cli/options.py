@@ -47,7 +47,6 @@ Window = Annotated[
     float | None, Option(help="Seconds in a window.", show_default="10", rich_help_panel=READING)
 ]
 ScoringDevice = Annotated[Literal["cpu", "cuda"], Option(help="cuda needs PyTorch.", rich_help_panel=RUNNING)]
-Labels = Annotated[list[str], Option("--label", metavar="COLUMN", help="A column to learn. Repeat for more.")]
 SplitColumn = Annotated[
     str | None,
     Option("--split", metavar="COLUMN", help="Holds train, validation and test.", show_default="split"),

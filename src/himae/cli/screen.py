@@ -105,7 +105,7 @@ def beats(
         if annotating:
             from himae.analysis.annotations import write_annotations
 
-            write_annotations(joined(tables), output, inputs[0].path)
+            write_annotations(joined(tables), output, inputs[0].files)
             say(f"Wrote {output}")
         else:
             _write(tables, output, reporter)

@@ -6,7 +6,8 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from himae.models.model import SCREEN, Model, load
+from himae.models.folder import SCREEN
+from himae.models.model import Model, load
 from himae.signal.conditioning import Conditioning
 from himae.signal.polarity import NewVote, Vote, vote_by_shape
 

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from himae.errors import InputError
 from himae.observer import Outcome
 from himae.readers import read_with, recordings_in
-files_of = lambda p: [f for f in {p: 0, **{p.with_suffix(s): 0 for s in (".dat", ".mat") if p.suffix == ".hea"}} if f.is_file()]  # TEMP
+from himae.readers.folders import files_of
 from himae.readers.options import ReadOptions
 from himae.readers.precut import Precut, read_precut
 from himae.signal.conditioning import Conditioning
@@ -217,8 +217,8 @@ def _from_precut(given: Input, precut: Precut, conditioning: Conditioning) -> So
 
 
 def _precut_rate(precut: Precut, options: ReadOptions) -> float:
-    if getattr(precut, "rate", None) or options.rate:
-        rate = options.settled_rate(getattr(precut, "rate", None))
+    if precut.rate or options.rate:
+        rate = options.settled_rate(precut.rate)
         check_rate(rate)
         return rate
     if precut.length != USUAL.length:
