@@ -38,7 +38,7 @@ class CompileLibraries(BuildHookInterface):
 
         # Importing the package himae.monitor would need the dependencies that it has at run time.
         build_monitor = runpy.run_path(str(PACKAGE / "monitor" / "build.py"))["build"]
-        built = [build_monitor(platform and platform.zig_target, folder / MONITOR)]
+        built = [build_monitor(platform.zig_target if asked else None, folder / MONITOR)]
         if asked or (platform and find_spec("halide")):
             from himae.engine.build import build_library
 
@@ -50,7 +50,7 @@ class CompileLibraries(BuildHookInterface):
             for library in built:
                 build_data["force_include"][str(library)] = f"himae/{library.relative_to(folder).as_posix()}"
         local_tag = sysconfig.get_platform().replace("-", "_").replace(".", "_")
-        build_data["tag"] = f"py3-none-{platform and platform.wheel_tag or local_tag}"
+        build_data["tag"] = f"py3-none-{platform.wheel_tag if asked else local_tag}"
         build_data["pure_python"] = False
 
     def finalize(self, version: str, build_data: dict, artifact_path: str) -> None:

@@ -1,73 +1,166 @@
+import re
+import shutil
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import numpy as np
 import pytest
 import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 import himae
-from himae.engine import layout, native
-from himae.engine.layout import EVERYTHING
-from himae.engine.native import NativeEncoder
-from himae.engine.targets import ARM, X86
+from himae.engine import cosines, layout, native, targets, weights
+from himae.engine.agreement import check_int8
+from himae.engine.inference import Engine
+from himae.engine.layout import EVERYTHING, RESULTS
+from himae.models.backends import PyTorch
 from himae.models.config import Config, Head, Pooling
 from himae.nn import HiMAE, PooledEncoder, Predictor
 from himae.nn.weights import to_arrays
 from himae.signal.conditioning import Conditioning
-from himae.signal.windows import STATUS_NAMES
+from himae.signal.windows import Status, repair_and_judge
+
+ALL_WORDS = slice(0, RESULTS["features"].stop)
+INSTRUCTION_SETS = list(dict.fromkeys(kernel.isa.name for kernel in native.supported_kernels()))
 
 
 @pytest.fixture(scope="module")
-def windows():
-    samples = himae.simulate(400, ["sinus", "af", "pvc"], motion=0.3).recording.samples
-    return Conditioning().apply(samples.reshape(-1, 1000))
+def screen():
+    return himae.load("screen", precision="fp32")
 
 
 @pytest.fixture(scope="module")
-def real_windows(data):
-    samples = himae.read(data / "formats/empatica-e4/BVP.csv").samples
-    return Conditioning().apply(samples.reshape(-1, 640))
+def raw():
+    return himae.simulate(180, ["sinus", "af", "pvc"], motion=0.3).recording.samples.reshape(-1, 1000)
 
 
-def by_pytorch(model, windows, pooling=EVERYTHING):
-    with torch.no_grad():
-        return PooledEncoder(model.new_encoder(), pooling)(torch.from_numpy(windows)[:, None]).numpy()
+@pytest.fixture(scope="module")
+def windows(raw):
+    return Conditioning().apply(raw)
+
+
+@pytest.fixture(scope="module")
+def real_raw(data):
+    return himae.read(data / "formats/empatica-e4/BVP.csv").samples.reshape(-1, 640)
+
+
+@pytest.fixture(scope="module")
+def clean_raw():
+    return himae.simulate(2400, ["sinus", "af", "bigeminy"], rate=25).recording.samples.reshape(-1, 250)
+
+
+def pytorch(model):
+    return PyTorch(model.arrays, model.config, "cpu")
+
+
+def engine(model, precision="fp32"):
+    return Engine(model.arrays, model.config, precision)
 
 
 def assert_close(ours, theirs):
     """Within 1e-4 of each window's largest value, and of each value that is not near zero."""
-    assert np.all(np.abs(ours - theirs).max(axis=1) <= 1e-4 * np.abs(theirs).max(axis=1))
-    np.testing.assert_allclose(ours, theirs, rtol=1e-4, atol=1e-4)
+    ours, theirs = ours.reshape(len(ours), -1), theirs.reshape(len(theirs), -1)
+    largest = np.abs(theirs).max(axis=1)
+    assert np.all(np.abs(ours - theirs).max(axis=1) <= 1e-4 * largest)
+    np.testing.assert_allclose(ours, theirs, rtol=1e-4, atol=1e-4 * max(1, largest.max() / 5))
 
 
-@pytest.mark.parametrize("name", ["base", "screen"])
-@pytest.mark.parametrize("source", ["windows", "real_windows"])
-@pytest.mark.parametrize("isa", native.supported(), ids=lambda isa: isa.name)
-def test_every_instruction_set_of_this_machine_equals_pytorch(isa, source, name, request, monkeypatch):
-    monkeypatch.setenv("HIMAE_ISA", isa.name)
-    model, x = himae.load(name), request.getfixturevalue(source)
-    assert_close(model.embed_conditioned(x, EVERYTHING), by_pytorch(model, x))
+def relative_error(ours, exact):
+    return np.linalg.norm(ours - exact) / np.linalg.norm(exact - exact.mean(axis=0))
 
 
-@pytest.mark.parametrize("other", [X86[0], ARM[0]], ids=lambda isa: isa.name)
-def test_other_machines_schedules_give_the_same_numbers_on_this_one(other, windows, tmp_path):
-    from himae.engine.build import build
+def run_python(code):
+    """In a new process, where a crash or a hang fails one test."""
+    preamble = "import himae, numpy as np\nx = himae.simulate(200).recording.samples.reshape(-1, 1000)\n"
+    subprocess.run([sys.executable, "-c", preamble + code], check=True, timeout=120)
 
-    build(replace(other, features=native.supported()[0].features), tmp_path / "kernel.so")
-    model = himae.load("screen")
-    ours = NativeEncoder(model.arrays, model.config, other, tmp_path / "kernel.so")
-    expected = by_pytorch(model, Conditioning().apply(windows))
-    assert_close(ours.embed(windows, EVERYTHING, raw=True), expected)
-    assert_close(ours.score(windows, raw=True), model.score_raw(windows))
+
+@pytest.mark.parametrize("source", ["raw", "real_raw"])
+@pytest.mark.parametrize("isa", INSTRUCTION_SETS)
+def test_every_instruction_set_equals_pytorch_in_fp32(isa, source, screen, request, monkeypatch):
+    monkeypatch.setenv("HIMAE_ISA", isa)
+    x, ours, theirs = request.getfixturevalue(source)[:12], engine(screen), pytorch(screen)
+    for part, expected in zip(ours.outputs(x, raw=True), theirs.outputs(x, raw=True), strict=True):
+        assert part.shape == expected.shape
+        assert_close(part, expected)
+    assert_close(ours.features(x, raw=True), theirs.features(x, raw=True))
+
+
+@pytest.mark.parametrize("isa", INSTRUCTION_SETS)
+def test_every_instruction_set_is_near_fp32_in_int8(isa, screen, raw, monkeypatch):
+    monkeypatch.setenv("HIMAE_ISA", isa)
+    exact, rounded = engine(screen).outputs(raw, raw=True), engine(screen, "int8").outputs(raw, raw=True)
+    for name in ("scores", "heart_rate_logits", "frames"):
+        assert 1e-5 < relative_error(getattr(rounded, name), getattr(exact, name)) < 0.05
+
+
+def test_embeddings_stay_in_fp32(screen, windows):
+    expected = engine(screen).embed(windows, EVERYTHING)
+    np.testing.assert_array_equal(engine(screen, "int8").embed(windows, EVERYTHING), expected)
+
+
+@pytest.mark.skipif(not shutil.which("qemu-aarch64"), reason="needs QEMU and a cross compiler")
+def test_the_arm_wheels_kernels_give_the_same_results_and_leave_x18_alone(screen, raw, tmp_path):
+    from himae.engine.build import build_library
+
+    platform = targets.PLATFORMS["linux-aarch64"]
+    library = build_library(platform, tmp_path / "kernels.so")
+    assert not re.search(
+        rb"\b[xw]18\b", subprocess.check_output(["aarch64-linux-gnu-objdump", "-d", library])
+    )
+    (tmp_path / "main.c").write_text(f"""
+        #include <stdio.h>
+        #include <stdlib.h>
+        _Alignas(64) float weights[2000000], tables[{cosines.size(1000)}], results[{ALL_WORDS.stop}];
+        _Alignas(64) char scratch[{targets.DESKTOP_SCRATCH_BYTES}];
+        double raw[1000];
+        int himae_instruction_sets(void);
+        void himae_run_many(int, float *, float *, char *, double *, int, int, float *, int, int);
+        int main(int count, char **arguments) {{
+            fread(raw, 1, sizeof raw, stdin);
+            fread(tables, 1, sizeof tables, stdin);
+            fread(weights, 1, sizeof weights, stdin);
+            himae_run_many(atoi(arguments[1]), weights, tables, scratch, raw, 1, 1000, results, 0, {ALL_WORDS.stop});
+            fwrite(results, 1, sizeof results, stdout);
+            printf("%4d", himae_instruction_sets());
+        }}""")
+    subprocess.run(["aarch64-linux-gnu-gcc", "main.c", library, "-o", "main"], cwd=tmp_path, check=True)
+    exact = native.NativeNetwork(screen.arrays, screen.config, native.choose_kernel("fp32")).run(
+        raw, True, ALL_WORDS
+    )
+    spread = np.linalg.norm(exact.std(axis=0))
+    for index, kernel in enumerate(platform.kernels):
+        has_dot_product = kernel.isa == targets.NEON_DOT
+        qemu = [
+            "qemu-aarch64",
+            "-L",
+            "/usr/aarch64-linux-gnu",
+            "-cpu",
+            "max" if has_dot_product else "cortex-a53",
+        ]
+        inputs = (
+            raw[0],
+            cosines.tables(Conditioning(), 1000),
+            weights.pack(screen.arrays, screen.config, kernel),
+        )
+        output = subprocess.check_output(
+            [*qemu, tmp_path / "main", str(index)], input=b"".join(map(bytes, inputs))
+        )
+        tolerance = 1e-4 if kernel.arithmetic.precision == "fp32" else 0.05
+        assert np.linalg.norm(np.frombuffer(output[:-4], np.float32) - exact[0]) < tolerance * spread
+        assert bool(int(output[-4:]) & targets.ISA_BITS["neondot"]) == has_dot_product
 
 
 @pytest.mark.parametrize("rate", [15, 24.9, 25, 64, 100, 125.1, 1024, 2000])
-def test_the_kernel_conditions_any_rate_as_numpy_does(rate):
+def test_the_kernel_conditions_any_rate_as_numpy_does(rate, screen):
     samples = round(10 * rate)
-    wave = himae.simulate(50, "pvc", rate=rate, motion=0.2).recording.samples[: 4 * samples]
-    raw = (2e6 + 1000 * wave + 100 * np.arange(len(wave)) / rate).reshape(4, samples)
-    model = himae.load("screen")
-    assert_close(model.embed_raw(raw, EVERYTHING), by_pytorch(model, Conditioning().apply(raw)))
+    pulses = himae.simulate(50, "pvc", rate=rate, motion=0.2).recording.samples[: 4 * samples]
+    counts = (2e6 + 1000 * pulses + 1000 * np.arange(len(pulses)) / rate).reshape(4, samples)
+    wave = engine(screen).outputs(counts, raw=True).wave
+    np.testing.assert_allclose(wave, Conditioning().apply(counts), atol=3e-5)
 
 
 @pytest.mark.parametrize("classes", [3, 20])
@@ -81,47 +174,84 @@ def test_heads_of_each_kind_equal_pytorch(classes, windows):
         Head("c", "regression"),
     )
     network = Predictor(PooledEncoder(base.new_encoder(), pooling), 256, heads).eval()
-    model = himae.Model(Config(pooling=pooling, heads=heads), to_arrays(network))
     with torch.no_grad():
         a, b, c = network(torch.from_numpy(windows)[:, None]).split([1, classes, 1], dim=1)
-    ours = np.stack(list(model.score_conditioned(windows).values()), axis=1)
+    ours = Engine(to_arrays(network), Config(pooling=pooling, heads=heads)).score(windows)
     assert_close(ours, torch.cat([a.sigmoid(), b.softmax(1), c], dim=1).numpy())
 
 
-def test_extreme_logits_keep_their_order(windows):
-    model = himae.load("screen")
-    model.arrays["linear.weight"] = np.zeros_like(model.arrays["linear.weight"])
-    logits = np.float32([-200, -30, 0, 200])
-    model.arrays["linear.bias"] = logits
-    pvc, af, _, quality = model.score_raw(windows[:1])[0]
-    assert (pvc, af, quality) == (pytest.approx(0, abs=1e-20), pytest.approx(np.exp(-30), rel=1e-3, abs=0), 1)
+def test_extreme_logits_keep_their_order(screen, windows):
+    config = replace(
+        screen.config, heads=tuple(Head(name, "binary") for name in "abc"), gate=None, polarity=None
+    )
+    linear = {
+        "linear.weight": np.zeros((3, config.feature_width)),
+        "linear.bias": np.float32([-200, -30, 200]),
+    }
+    never, rarely, always = Engine({**screen.arrays, **linear}, config).score(windows[:1])[0]
+    assert never == pytest.approx(0, abs=1e-20)
+    assert rarely == pytest.approx(np.exp(-30), rel=1e-3, abs=0)
+    assert always == 1
 
 
-@pytest.mark.parametrize("isa", native.supported(), ids=lambda isa: isa.name)
-def test_the_kernels_status_and_flags_are_those_of_screen(isa):
-    raw = himae.simulate(120, ["sinus", "af", "pvc"], rate=25).recording.samples.reshape(-1, 250).copy()
-    raw[1], raw[3] = np.random.default_rng(0).normal(size=250), raw[3].clip(max=np.median(raw[3]))
-    raw[5, :40], raw[7, 100:150], raw[9, 100:150] = 1, np.nan, 9.9e37
-    model = himae.load("screen")
-    results = NativeEncoder(model.arrays, model.config, isa).run(raw, True, layout.EMBEDDING)
-    table, words = himae.screen(himae.Recording(raw.ravel(), 25, polarity="up")), results.view(np.int32)
-    assert STATUS_NAMES[words[:, layout.STATUS]].tolist() == table["status"].to_list()
-    assert set(table["status"]) == set(STATUS_NAMES)
-    flags = words[words[:, layout.STATUS] == 0, layout.FLAGS : layout.FLAGS + 2]
-    np.testing.assert_array_equal(flags, table.filter(status="ok")["pvc_flag", "af_flag"])
-    assert np.flatnonzero(np.isnan(results[:, layout.SCORES])).tolist() == [7, 9]
+@st.composite
+def spoilt_windows(draw):
+    """A pulse in counts, near the edge of one of the hard rules or well past it."""
+    samples = draw(st.sampled_from([250, 500, 1000]))
+    rng = np.random.default_rng(draw(st.integers(0, 2**16)))
+    counts = draw(st.sampled_from([3, 40, 5000])) * np.sin(np.linspace(0, 70, samples)) + rng.normal(
+        size=samples
+    )
+    rail = np.quantile(counts, draw(st.floats(0.7, 1)))
+    counts = np.minimum(counts, rail + draw(st.sampled_from([0, 2, 20])) * rng.uniform(size=samples))
+    start = draw(st.integers(0, samples // 2))
+    held = draw(st.sampled_from([0, 0, 1])) * (samples * 15 // 100 + draw(st.integers(-1, 2)))
+    counts[start : start + held] = counts[start]
+    return draw(st.sampled_from([-1, 1])) * np.round(counts + draw(st.sampled_from([0, 2e6])))
 
 
-@pytest.mark.parametrize(
-    "pooling", [Pooling(5, ("mean",)), Pooling(2, ("max", "std")), Pooling("all", ("std",))]
-)
+def hard_rules(window):
+    return native.load_library().himae_hard_rules(window.ctypes, len(window))
+
+
+def test_the_watchs_hard_rules_are_numpys():
+    met = set()
+
+    @settings(max_examples=400)
+    @given(spoilt_windows())
+    def check(window):
+        status = hard_rules(window)
+        assert status == repair_and_judge(window[None].copy(), len(window) / 10)[0]
+        met.add(status)
+
+    check()
+    assert met == {Status.OK, Status.FLAT, Status.CLIPPED}
+
+
+@pytest.mark.parametrize("precision", ["fp32", "int8"])
+@pytest.mark.parametrize("missing", [np.nan, -np.inf, 9.9e37])
+def test_a_missing_sample_spoils_only_its_window(missing, precision, screen, raw):
+    holed = raw[:3].copy()
+    holed[1, -1] = missing
+    assert hard_rules(holed[1]) == Status.GAP
+    network = engine(screen, precision)
+    for part, whole in zip(network.outputs(holed, raw=True), network.outputs(raw[:3], raw=True), strict=True):
+        assert np.isnan(part[1]).all()
+        np.testing.assert_array_equal(part[[0, 2]], whole[[0, 2]])
+
+
+def test_a_constant_window_has_finite_scores_in_int8(screen):
+    flat = np.full((1, 250), 7.0)
+    assert np.isfinite(engine(screen, "int8").score(flat, raw=True)).all()
+
+
+@pytest.mark.parametrize("pooling", [Pooling(5, ("mean",)), Pooling(2, ("max", "std")), EVERYTHING])
 def test_any_weights_and_pooling_run_with_no_compiling(pooling, windows):
     torch.manual_seed(0)
     network = HiMAE(patch=10)
     network(torch.from_numpy(windows[:8])[:, None])  # moves the batch statistics off their defaults
     model = himae.Model(Config(network.architecture), to_arrays(network))
-    assert_close(model.embed_conditioned(windows, pooling), by_pytorch(model, windows, pooling))
-    assert "_native" in vars(model)
+    assert_close(engine(model).embed(windows, pooling), pytorch(model).embed(windows, pooling, raw=False))
 
 
 def test_unaligned_strided_and_read_only_arrays(windows):
@@ -133,16 +263,106 @@ def test_unaligned_strided_and_read_only_arrays(windows):
         np.testing.assert_array_equal(model.embed_conditioned(x), expected)
 
 
-def test_threads_share_one_model(windows, monkeypatch):
+def test_no_windows_give_no_rows(screen):
+    shapes = [part.shape for part in engine(screen).outputs(np.empty((0, 250)), raw=True)]
+    assert shapes == [(0, len(screen.config.outputs)), (0, 64), (0, 250, 4), (0, 1000)]
+
+
+@pytest.mark.parametrize("precision", ["fp32", "int8"])
+def test_threads_share_one_model_and_a_window_needs_no_other(precision, screen, windows, monkeypatch):
     monkeypatch.setenv("OMP_NUM_THREADS", "3")
-    model = himae.load("base")
-    expected = np.vstack([model.embed_conditioned(window[None]) for window in windows])
+    network = engine(screen, precision)
+    expected = np.vstack([network.score(window[None]) for window in windows[::-1]])[::-1]
     with ThreadPoolExecutor(4) as pool:
-        for result in pool.map(model.embed_conditioned, [windows] * 8):
+        for result in pool.map(network.score, [windows] * 8):
             np.testing.assert_array_equal(result, expected)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows has no fork")
+def test_a_small_stack_and_a_forked_child():
+    run_python("""
+import os, threading
+from concurrent.futures import ThreadPoolExecutor
+os.environ["OMP_NUM_THREADS"] = "2"
+models = [himae.load("screen", precision=precision) for precision in ("fp32", "int8")]
+def score():
+    return np.array([model.score(x)["af"] for model in models])
+expected = score()
+if os.fork() == 0:
+    os._exit(int(not np.array_equal(score(), expected)))
+assert os.wait()[1] == 0
+threading.stack_size(128 * 1024)
+assert np.array_equal(ThreadPoolExecutor().submit(score).result(), expected)
+""")
 
 
 def test_an_instruction_set_that_the_processor_lacks_is_refused(monkeypatch, windows):
     monkeypatch.setenv("HIMAE_ISA", "mmx")
     with pytest.raises(himae.UsageError, match="runs only"):
         himae.load("base").embed(windows)
+
+
+def test_without_the_kernel_numpy_gives_the_same_and_says_so(screen, raw, monkeypatch):
+    holed = raw[:6].copy()
+    holed[5, 3] = np.nan
+    expected, embedding = (
+        engine(screen).outputs(holed, raw=True),
+        engine(screen).embed(holed, EVERYTHING, True),
+    )
+    monkeypatch.setattr(native, "is_built", lambda: False)
+    slow = engine(screen, "int8")
+    with pytest.warns(RuntimeWarning, match="runs on NumPy"):
+        outputs = slow.outputs(holed, raw=True)
+    for ours, theirs in zip(
+        [*outputs, slow.embed(holed, EVERYTHING, True)], [*expected, embedding], strict=True
+    ):
+        assert_close(ours[:5], theirs[:5])
+        assert np.isnan(ours[5]).all()
+    assert not check_int8(screen.arrays, screen.config, raw).passed
+
+
+def with_one_head(screen, head, weight):
+    config = replace(screen.config, heads=(head,), gate=None, polarity=None)
+    return {**screen.arrays, "linear.weight": weight[None], "linear.bias": np.zeros(1, np.float32)}, config
+
+
+@pytest.fixture(scope="module")
+def directions(screen, clean_raw):
+    """Two read-outs: along the features' greatest variation, and across all that these windows show."""
+    features = engine(screen).features(clean_raw, raw=True).astype(np.float64)
+    main = np.linalg.svd(features - features.mean(axis=0), full_matrices=False)[2][0]
+    seen = np.linalg.svd(features, full_matrices=False)[2]
+    noise = np.random.default_rng(0).normal(size=features.shape[1])
+    blind = noise - seen.T @ (seen @ noise)
+    blind += 1e-4 * np.linalg.lstsq(features, np.resize([1.0, -1.0], len(features)))[0]  # either side of zero
+    return main / (features @ main).std(), blind
+
+
+def test_the_check_passes_a_robust_head_on_enough_windows(screen, clean_raw, directions):
+    model = with_one_head(screen, Head("heart_rate", "regression"), 5 * directions[0])
+    agreement = check_int8(*model, clean_raw)
+    assert agreement.passed
+    assert 0 < agreement.heart_rate_change < 0.3
+    assert not check_int8(*model, clean_raw[:100]).passed
+
+
+@pytest.mark.parametrize(
+    ("head", "figure"),
+    [
+        (Head("heart_rate", "regression"), "heart_rate_change"),
+        (Head("age", "regression"), "value_change"),
+        (Head("event", "binary", threshold=0.5), "auroc_change"),
+    ],
+)
+def test_the_check_fails_a_head_that_amplifies_rounding(head, figure, screen, clean_raw, directions):
+    agreement = check_int8(*with_one_head(screen, head, 100 * directions[1]), clean_raw)
+    assert not agreement.passed
+    assert getattr(agreement, figure) > (0.002 if head.kind == "binary" else 0.3)
+
+
+def test_the_check_counts_statuses_and_takes_labels(screen, clean_raw, directions):
+    arrays, config = with_one_head(screen, Head("event", "binary", threshold=0.5), 100 * directions[1])
+    assert check_int8(arrays, replace(config, gate="event"), clean_raw).statuses_same < 0.995
+    unlabelled = check_int8(arrays, config, clean_raw, labels={"event": np.full(len(clean_raw), np.nan)})
+    assert unlabelled.auroc_change == 0
+    assert unlabelled.flags_same < 0.995

@@ -1,4 +1,4 @@
-"""Compiling the kernels with Halide and linking them with Zig. Run as a module, this rebuilds them in place."""
+"""Compiling the kernels with Halide and linking them with Zig. As a module, this rebuilds them in place."""
 
 import re
 import shutil
@@ -22,7 +22,8 @@ from himae.signal import windows
 C_FOLDER = Path(__file__).with_name("c")
 HALIDE_OPTIONS = "no_runtime-no_asserts-no_bounds_query-user_context"
 RULE_CONSTANTS = (
-    "LARGEST_SAMPLE", "FLAT_SECONDS", "ROUNDING", "CLIPPED_SHARE", "RAIL_BAND", "APPROACH_BAND", "RAIL_TO_APPROACH",
+    "LARGEST_SAMPLE", "FLAT_SECONDS", "ROUNDING", "CLIPPED_SHARE",
+    "RAIL_BAND", "APPROACH_BAND", "RAIL_TO_APPROACH",
 )  # fmt: skip
 
 Arguments = list[str | Path]

@@ -2,9 +2,9 @@
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import ndtr
 
 from himae.engine import layout
+from himae.engine.gelu import FITS, tail
 from himae.engine.heads import activate
 from himae.engine.layout import OUTPUTS, POOLED, RESULTS, Layer
 from himae.engine.targets import DIRECT, FLOATS
@@ -12,7 +12,7 @@ from himae.engine.weights import Arrays, folded
 from himae.models.config import STATISTICS, VARIANCE_FLOOR, Config
 from himae.signal.windows import LARGEST_SAMPLE
 
-WINDOWS_PER_PASS = 16  # keeps the feature maps in the processor's cache
+WINDOWS_PER_PASS = 4  # keeps the feature maps in the processor's cache
 NETWORK = layout.network(FLOATS, DIRECT)
 
 
@@ -86,4 +86,6 @@ class NumpyNetwork:
 
 
 def _gelu(x: NDArray) -> NDArray:
-    return x * ndtr(x)
+    fit = FITS["fp32"]
+    magnitude = np.minimum(np.abs(x), fit.reach)
+    return np.maximum(x, 0) - magnitude * tail(magnitude, fit)

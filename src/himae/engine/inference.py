@@ -2,23 +2,21 @@
 
 import warnings
 from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from himae.engine import layout, native
+from himae.engine.fallback import NumpyNetwork
 from himae.engine.heads import activate
 from himae.engine.layout import FRAMES, OUTPUTS, RESULTS
 from himae.engine.targets import Precision
 from himae.engine.weights import Arrays
 from himae.models.config import BEAT_OUTPUTS, Architecture, Config, Pooling
 
-if TYPE_CHECKING:
-    from himae.engine.fallback import NumpyNetwork
-
 NO_KERNEL = (
-    "himae was installed without its native kernel, so it runs on NumPy: in fp32, and about 20 times slower. "
+    "himae was installed without its native kernel, so it runs on NumPy: in fp32, and over ten times slower. "
     "Building the kernel needs Halide, which has no package for this Python or processor. "
     "For full speed, install one of himae's wheels."
 )
@@ -86,16 +84,14 @@ class Engine:
         return self._in_fp32.run(windows, raw, RESULTS["features"], layout.feature_columns(self.config))
 
     @cached_property
-    def _scorer(self) -> "native.NativeNetwork | NumpyNetwork":
+    def _scorer(self) -> native.NativeNetwork | NumpyNetwork:
         if self.precision == "fp32" or not native.is_built():
             return self._in_fp32
         return native.NativeNetwork(self.arrays, self.config, native.choose_kernel(self.precision))
 
     @cached_property
-    def _in_fp32(self) -> "native.NativeNetwork | NumpyNetwork":
+    def _in_fp32(self) -> native.NativeNetwork | NumpyNetwork:
         if native.is_built():
             return native.NativeNetwork(self.arrays, self.config, native.choose_kernel("fp32"))
-        from himae.engine.fallback import NumpyNetwork  # which imports SciPy
-
         warnings.warn(NO_KERNEL, RuntimeWarning, stacklevel=1)
         return NumpyNetwork(self.arrays, self.config)

@@ -135,7 +135,7 @@ def _share(work: Callable[[Iterator[int]], None], tasks: range) -> None:
 
 
 def _threads() -> int:
-    """Return as many as the numerical libraries use: OMP_NUM_THREADS, or else every core that we may run on."""
+    """Return as many as the numerical libraries use: OMP_NUM_THREADS, or else every core that is ours."""
     asked = os.environ.get("OMP_NUM_THREADS", "")
     if asked.isdecimal():
         return int(asked)

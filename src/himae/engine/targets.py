@@ -9,7 +9,7 @@ from typing import Literal
 import numpy as np
 
 LIBRARY = Path(__file__).with_name("kernels.so")  # by this name on every system
-SCRATCH_BYTES = {"fp32": 320 * 1024, "int8": 72 * 1024}  # for a watch's window
+SCRATCH_BYTES = {"fp32": 256 * 1024, "int8": 80 * 1024}  # for a watch's window
 DESKTOP_SCRATCH_BYTES = 512 * 1024
 
 Precision = Literal["fp32", "int8"]

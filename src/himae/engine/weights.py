@@ -44,7 +44,8 @@ def pack_for_watch(arrays: Arrays, config: Config, precision: Precision) -> NDAr
 
 def folded(layer: Layer, arrays: Arrays) -> tuple[NDArray, NDArray]:
     """Return a layer's weights (tap, input, output) and its bias, with its batch norm folded in."""
-    weight = arrays[f"{layer.name}.weight"].reshape(layer.outputs, layer.inputs, layer.kernel).T
+    stored = arrays[f"{layer.name}.weight"].reshape(layer.outputs, layer.inputs, layer.kernel)
+    weight = np.ascontiguousarray(stored.T)
     if layer.norm is None:
         return weight, arrays[f"{layer.name}.bias"]
     scale = arrays[f"{layer.norm}.weight"] / np.sqrt(arrays[f"{layer.norm}.running_var"] + NORM_EPSILON)
@@ -70,9 +71,13 @@ def _quantise(weight: NDArray) -> tuple[NDArray, NDArray]:
     errors mostly cancel.
     """
     scales = np.maximum(np.abs(weight).max(axis=(0, 1)), 1e-30) / LARGEST_WEIGHT
-    running_sums = np.round(np.cumsum(weight / scales, axis=0))
-    levels = np.diff(running_sums, axis=0, prepend=np.float32(0))
-    return levels.clip(-LARGEST_WEIGHT, LARGEST_WEIGHT), scales
+    levels = np.empty_like(weight)
+    error = np.zeros_like(weight[0])
+    for tap in range(len(weight)):
+        wanted = weight[tap] / scales + error
+        levels[tap] = np.round(wanted).clip(-LARGEST_WEIGHT, LARGEST_WEIGHT)
+        error = wanted - levels[tap]
+    return levels, scales
 
 
 def _matrices(layer: Layer, weight: NDArray) -> list[NDArray]:

@@ -62,6 +62,7 @@ def _analyse(builder: Builder, level: hl.Func, samples: hl.Expr, tables: hl.Imag
     folded = large_stage("folded")
     folded[c, t] = (later + earlier, later - earlier)
     folded.vectorize(c, 4, hl.TailStrategy.RoundUp)
+    folded.bound_storage(c, cosines.offsets_in_block(cosines.MOST_SAMPLES))  # a fixed stride spares registers
     cos_offsets = Matrix(tables, cosines.RAW_OFFSETS, half, ORDERS)
     sin_offsets = Matrix(tables, cosines.RAW_OFFSETS + half * ORDERS, half, ORDERS)
     even = builder.product(lambda offset, _: folded[offset, t][0], cos_offsets, BLOCKS)

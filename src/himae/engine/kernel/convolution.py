@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 
 import halide as hl
 import numpy as np
@@ -137,11 +138,11 @@ def _quantise(builder: Builder, x: FeatureMap, lowest: float, highest: hl.Expr) 
 def _maximum(builder: Builder, x: FeatureMap) -> hl.Expr:
     lanes = min(x.width, 4 * builder.lanes)
     r = hl.RDom([(0, x.width // lanes), (0, x.length)])
-    partial = small_stage("maxima")
-    partial[c] = hl.f32(0)
-    partial[c] = hl.max(partial[c], x.values[r.x * lanes + c, r.y])
-    partial.vectorize(c).update().vectorize(c)
-    return greatest(lambda channel: partial[channel], lanes)
+    maxima = small_stage("maxima")
+    maxima[c] = hl.f32(0)
+    maxima[c] = hl.max(maxima[c], x.values[r.x * lanes + c, r.y])
+    maxima.vectorize(c).update().vectorize(c)
+    return greatest(lambda channel: maxima[channel], lanes)
 
 
 def greatest(value: Callable[[hl.Expr], hl.Expr], width: int) -> hl.Expr:
@@ -172,15 +173,17 @@ def _winograd(builder: Builder, layer: Layer, x: FeatureMap, steps: int) -> hl.E
     A point and its negative share their work in both transforms, where even and odd terms are summed apart.
     """
     spread = _transform_input(builder, layer, x)
+
+    def from_point(first: int, row: hl.Expr, tap: hl.Expr) -> hl.Expr:
+        return spread[row, first + p, t]
+
     sums: list[hl.Expr] = []
-    for rows in dict.fromkeys(layer.rows):
+    for rows in dict.fromkeys(layer.rows):  # one product for all the points whose matrices are alike
         done = len(sums)
         matrix = Matrix(
             builder.matrices, layer.matrix(done), rows, layer.outputs, arithmetic=layer.arithmetic
         )
-        later = hl.Func("later")
-        later[c, p, t] = spread[c, done + p, t]
-        product = builder.product(lambda row, _: later[row, p, t], matrix, -(-steps // layer.tile))  # noqa: B023
+        product = builder.product(partial(from_point, done), matrix, -(-steps // layer.tile))
         sums += [hl.f32(product[c, point, t // layer.tile]) for point in range(layer.rows.count(rows))]
 
     pairs = range(1, len(sums) - 1, 2)

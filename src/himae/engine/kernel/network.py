@@ -5,10 +5,11 @@ from typing import NamedTuple
 import halide as hl
 
 from himae.engine import layout
+from himae.engine.gelu import GELU_LOWEST
 from himae.engine.kernel.builder import Builder, Pipeline, c, channel_block, large_stage, p, small_stage, t
 from himae.engine.kernel.convolution import Convolved, FeatureMap, as_input, convolve, greatest, store
 from himae.engine.kernel.heads import score
-from himae.engine.kernel.maths import GELU_LOWEST, gelu
+from himae.engine.kernel.maths import gelu
 from himae.engine.layout import CONTEXT, FEATURES, LENGTH, OUTPUTS, PANEL, RESULTS, Layer, Network
 from himae.engine.targets import Kernel
 from himae.models.config import STATISTICS, VARIANCE_FLOOR
@@ -57,7 +58,7 @@ def network_pipeline(kernel: Kernel) -> Pipeline:
 def _encode(builder: Builder, network: Network, wave: hl.ImageParam) -> tuple[FeatureMap, list[hl.Func]]:
     """Return the last feature map, ready as an input, and every stage's statistics."""
     padding = network.stages[0].first.padding
-    samples = large_stage("samples")
+    samples = large_stage("samples")  # the wave as one channel, with zeros on either side
     every = hl.RDom([(0, LENGTH)]).x
     samples[c, t] = hl.f32(0)
     samples[0, every] = wave[every]
@@ -69,9 +70,8 @@ def _encode(builder: Builder, network: Network, wave: hl.ImageParam) -> tuple[Fe
         length = -(-x.length // first.stride)
         hidden = _activate(builder, convolve(builder, first, x), first, length)
         hidden = as_input(builder, hidden, padding, GELU_LOWEST)
-        y = _activate(
-            builder, convolve(builder, second, hidden) + convolve(builder, shortcut, x), second, length
-        )
+        summed = convolve(builder, second, hidden) + convolve(builder, shortcut, x)
+        y = _activate(builder, summed, second, length)
         x, statistics = _pool_and_prepare(builder, y, padding, GELU_LOWEST)
         pooled.append(statistics)
     return x, pooled
