@@ -4,10 +4,10 @@ import numpy as np
 import polars as pl
 import pytest
 
-from himae import InputError, UsageError
+import himae
+from himae import InputError
 from himae.cohorts.cohort import Cohort
 from himae.cohorts.splits import few_shot, k_folds, pretraining_split, single_split
-from himae.cohorts.targets import encode
 from himae.observer import QUIET
 
 
@@ -28,6 +28,20 @@ def test_pretraining_splits_people_80_10_10(store, cohort):
     parts = people(cohort, pretraining_split(store, 0, QUIET))
     assert_disjoint_and_whole(parts)
     assert [len(part) for part in parts.values()] == [20, 2, 2]
+    # The bundled models' held-out people depend on this draw.
+    rank = np.random.default_rng(0).permutation(24)
+    assert parts["validation"] == {f"{i:03}" for i in np.flatnonzero(rank < 2)}
+    assert parts["test"] == {f"{i:03}" for i in np.flatnonzero((rank == 2) | (rank == 3))}
+
+
+def test_pretraining_honours_the_manifests_split(manifest, cohort, tmp_path):
+    table = pl.read_csv(manifest, infer_schema=False).with_columns(
+        path=f"{manifest.parent}/" + pl.col("path"), split=pl.Series(["Test"] * 6 + [None] * 2 + ["train"] * 16)
+    )
+    parts = people(cohort, pretraining_split(himae.prepare(table, tmp_path), 0, QUIET))
+    assert parts["test"] == {f"{i:03}" for i in range(6)}
+    assert parts["train"] | parts["validation"] == {f"{i:03}" for i in range(8, 24)}
+    assert [len(parts["train"]), len(parts["validation"])] == [14, 2]
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -70,40 +84,11 @@ def test_a_class_in_one_person_is_refused(cohort):
         single_split(replace(cohort, targets=(np.arange(96) < 4)[:, None] * 1.0), 0)
 
 
-def test_few_shot_draws_keep_the_classes_and_differ(cohort):
+def test_few_shot_draws_cover_validation_keep_the_classes_and_differ(cohort):
     split = single_split(cohort, 0)
     first, second = (few_shot(cohort, split, 10, seed)["train"] for seed in (0, 1))
     assert len(first) == 8
+    assert sorted(cohort.targets[few_shot(cohort, split, 10, 0)["validation"], 0]) == [0, 1]
     assert set(first) < set(split["train"])
     assert set(first) != set(second)
     assert 3 <= cohort.targets[first].sum() <= 5
-
-
-@pytest.mark.parametrize(
-    ("values", "kind", "classes", "targets"),
-    [
-        ([0, 1, None], "binary", ("0", "1"), [0, 1, np.nan]),
-        (["Yes", "no", "YES"], "binary", ("no", "yes"), [1, 0, 1]),
-        (["af", "sinus"], "binary", ("sinus", "af"), [1, 0]),
-        (["Y", "0", "yes", "No"], "binary", ("0", "1"), [1, 0, 1, 0]),
-        (["yes", "N/A", "No.", "no"], "binary", ("no", "yes"), [1, np.nan, 0, 0]),
-        (["\u00e9", "e\u0301", "none"], "binary", ("none", "\u00e9"), [1, 1, 0]),
-        ([61, 75, 88], "regression", (), [61, 75, 88]),
-        ([2, 0, 5], "multiclass", ("0", "2", "5"), [1, 0, 2]),
-        ([5.5, 6.1, 7.0], "regression", (), [5.5, 6.1, 7.0]),
-        (list(range(60, 80)), "regression", (), list(range(60, 80))),
-    ],
-)
-def test_the_kind_of_a_label_follows_from_its_values(values, kind, classes, targets):
-    head, encoded = encode(pl.Series("label", values))
-    assert (head.kind, head.classes) == (kind, classes)
-    np.testing.assert_array_equal(encoded, targets)
-
-
-def test_unusable_labels_are_explained(store):
-    with pytest.raises(InputError, match="mixes numbers with 'unsure'"):
-        encode(pl.Series("af", ["0", "1", "unsure"]))
-    with pytest.raises(InputError, match="one value only"):
-        encode(pl.Series("af", [1, 1]))
-    with pytest.raises(UsageError, match="It has: af, rhythm"):
-        Cohort.of(store, ["pvc"])
