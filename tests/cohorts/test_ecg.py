@@ -88,7 +88,9 @@ def session(tmp_path_factory):
 
 
 def annotate(folder, path="watch.csv", **cells):
-    pl.DataFrame({"path": path, "person_id": "1", "polarity": "up", **cells}).write_csv(folder / "manifest.csv")
+    pl.DataFrame({"path": path, "person_id": "1", "polarity": "up", **cells}).write_csv(
+        folder / "manifest.csv"
+    )
     (entry,) = read_entries(folder / "manifest.csv")
     return entry.annotate(open_source(entry.input, Conditioning()))
 
@@ -120,7 +122,9 @@ def assert_af(labels):
 def test_labels_from_an_ecg_on_its_own_clock(session, name):
     folder, beats = session
     write_wfdb(folder, "holter.atr", beats)
-    beats.select("time_s", "symbol", "rhythm").write_csv(folder / "symbols.csv", separator=";", decimal_comma=True)
+    beats.select("time_s", "symbol", "rhythm").write_csv(
+        folder / "symbols.csv", separator=";", decimal_comma=True
+    )
     words = pl.col("symbol").replace({"N": "Normal", "V": "PVC", "A": "PAC"})
     af = pl.col("rhythm") == "(AFIB"
     beats.select(time_ms=pl.col("time_s") * 1000, Type=words, af=af).write_parquet(folder / "words.parquet")
@@ -188,7 +192,11 @@ def test_annotations_of_the_same_wfdb_record_need_no_search(session):
 @pytest.mark.parametrize(
     ("text", "column", "message"),
     [
-        ("time_s,symbol\n" + "".join(f"{t},N\n" for t in heartbeats(200, 0)), "pvc_events", "cannot be found"),
+        (
+            "time_s,symbol\n" + "".join(f"{t},N\n" for t in heartbeats(200, 0)),
+            "pvc_events",
+            "cannot be found",
+        ),
         ("time_s\n" + "".join(f"{t * 1000}\n" for t in heartbeats(200, 0)), "beats", "in seconds"),
         ("time_s\n12400\n", "pvc_events", "beyond the recording"),
         ("time_s,morphology\n1,N\n2,V\n", "pvc_events", "name it kind"),

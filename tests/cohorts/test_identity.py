@@ -62,7 +62,9 @@ def test_the_digests_never_change():
 def test_a_test_pattern_is_nobodys():
     time = np.arange(1500)
     assert fingerprint_signal((time % 25 < 12) * 1.0, 25).is_empty()
-    one, other = (fingerprint_signal(np.sin((time + shift) * 2 * np.pi / 22) + time % 22 / 50, 25) for shift in (0, 5))
+    one, other = (
+        fingerprint_signal(np.sin((time + shift) * 2 * np.pi / 22) + time % 22 / 50, 25) for shift in (0, 5)
+    )
     assert not set(one["digest"]) & set(other["digest"])
 
 
@@ -148,7 +150,9 @@ def provenance(store):
     return json.loads(json.dumps({"seen": record_seen(store, labelled=np.arange(8), inherited=pretrained)}))
 
 
-@pytest.mark.parametrize("options", [{}, {"window": 2.1, "hop": 7}, {"conditioning": Conditioning(30, band=None)}])
+@pytest.mark.parametrize(
+    "options", [{}, {"window": 2.1, "hop": 7}, {"conditioning": Conditioning(30, band=None)}]
+)
 def test_a_model_knows_its_people_however_they_are_cut_and_named(provenance, manifest, tmp_path, options):
     for i in range(4):
         save(tmp_path / f"{i}.csv", himae.read(manifest.parent / f"{i}.csv").samples[37:], decimals=4)
@@ -160,14 +164,18 @@ def test_a_model_knows_its_people_however_they_are_cut_and_named(provenance, man
 def test_a_test_on_people_seen_with_labels_is_refused_and_other_overlap_reported(provenance, store, notes):
     with pytest.raises(himae.InputError, match=r"labels of 1 of the test people \(001\)"):
         check_unseen(provenance, store.fingerprints(np.arange(7, 96)))
-    assert check_unseen(provenance, store.fingerprints(np.arange(8, 96)), "mine", notes) == Overlap((), ("002",))
+    assert check_unseen(provenance, store.fingerprints(np.arange(8, 96)), "mine", notes) == Overlap(
+        (), ("002",)
+    )
     assert "mine was pretrained, without labels, on 1 of the test people" in notes.text
     assert check_unseen(without_seen(provenance), store.fingerprints()) == Overlap()
 
 
 def test_any_one_window_of_a_file_is_known_again(tmp_path):
     windows = himae.simulate(600).recording.samples.reshape(60, 1000)
-    first = himae.prepare(save_windows(tmp_path / "all.h5", windows, [1] * 60), tmp_path / "all", polarity="up")
+    first = himae.prepare(
+        save_windows(tmp_path / "all.h5", windows, [1] * 60), tmp_path / "all", polarity="up"
+    )
     provenance = {"seen": record_seen(first, labelled=np.arange(60))}
     subset = save_windows(tmp_path / "some.h5", windows[::-3, None] * 2, np.arange(20))
     again = himae.prepare(subset, tmp_path / "some", window=4, polarity="down")

@@ -92,14 +92,19 @@ def test_a_faulty_manifest_is_refused_with_the_cause(prepared, text, message):
         ("12,45,51", [12, 45, 51]),
         ("12,4; 45,1", [12.4, 45.1]),
         ("[12.4, 45]", [12.4, 45]),
-        ("1012 1025 1031 1044 1058 1101 1122 1145 1167 1189, 1201", [1012, 1025, 1031, 1044, 1058, 1101, 1122, 1145, 1167, 1189, 1201]),
+        (
+            "1012 1025 1031 1044 1058 1101 1122 1145 1167 1189, 1201",
+            [1012, 1025, 1031, 1044, 1058, 1101, 1122, 1145, 1167, 1189, 1201],
+        ),
     ],
 )
 def test_lists_of_events(cell, times):
     assert listed_times(cell).tolist() == times
 
 
-@pytest.mark.parametrize("cell", ["12,45", "0", "0.0", "1,200 1,300", "12,45, 51", "0:12", "-3", "10-20", "1.2.3"])
+@pytest.mark.parametrize(
+    "cell", ["12,45", "0", "0.0", "1,200 1,300", "12,45, 51", "0:12", "-3", "10-20", "1.2.3"]
+)
 def test_an_ambiguous_list_is_refused(cell):
     with pytest.raises(himae.InputError):
         listed_times(cell)
@@ -135,7 +140,9 @@ def test_a_row_that_is_repeated_does_not_cover_more():
 def test_the_verdicts_of_a_review(prepared, tmp_path):
     options = "rate,channel,polarity,time_column,time_unit,timezone"
     file = f'"{(tmp_path / "a.csv").as_posix()}","\'=1+1",25,ppg,up,time_s,s,'
-    rows = prepared(f"path,person_id,{options},start_s,end_s,af,pvc,pac\n{file},10,30,1,,\n{file},50,60,,0,\n").rows()
+    rows = prepared(
+        f"path,person_id,{options},start_s,end_s,af,pvc,pac\n{file},10,30,1,,\n{file},50,60,,0,\n"
+    ).rows()
     assert rows.select("person_id", "start_s", "af", "pvc", "pac").rows() == [
         ("=1+1", 10, 1, None, None),
         ("=1+1", 20, 1, None, None),
@@ -179,7 +186,9 @@ def test_a_manifest_gives_the_same_labels_however_it_is_spelt(folder, source, da
         return data.draw(st.sampled_from(choices))
 
     separator, mark = any_of((",", "."), (";", ","), (";", "."), ("\t", "."), ("|", "."))
-    start, end, unit = any_of(("start_s", "end_s", 1), ("Start (s)", "End [s]", 1), ("begin_ms", "stop_ms", 1000))
+    start, end, unit = any_of(
+        ("start_s", "end_s", 1), ("Start (s)", "End [s]", 1), ("begin_ms", "stop_ms", 1000)
+    )
     events = any_of(" ", "; ", " | ").join(data.draw(st.permutations(["12.5", "41.25"]))).replace(".", mark)
     rows = [
         [
@@ -197,7 +206,10 @@ def test_a_manifest_gives_the_same_labels_however_it_is_spelt(folder, source, da
             (40, ("1", "y"), "99.25"),
         ]
     ]
-    header = [any_of(str.upper, str.title, str)(name) for name in ("path", "person_id", start, end, "af", "sbp", "pvc_events")]
+    header = [
+        any_of(str.upper, str.title, str)(name)
+        for name in ("path", "person_id", start, end, "af", "sbp", "pvc_events")
+    ]
     order = data.draw(st.permutations(range(len(header))))
     text = io.StringIO()
     text.write(any_of("", "Cohort A, first visit\n\n"))
@@ -214,9 +226,44 @@ def test_a_manifest_gives_the_same_labels_however_it_is_spelt(folder, source, da
 
 
 CELLS = st.sampled_from(
-    ["", "0", "1", "-1", "12,5", "30", "1e999", "nan", "inf", "none", "N", "V", "+", "(AFIB", "up", "test", ".", "/", "e.csv", "a.csv"]
+    [
+        "",
+        "0",
+        "1",
+        "-1",
+        "12,5",
+        "30",
+        "1e999",
+        "nan",
+        "inf",
+        "none",
+        "N",
+        "V",
+        "+",
+        "(AFIB",
+        "up",
+        "test",
+        ".",
+        "/",
+        "e.csv",
+        "a.csv",
+    ]
 ) | st.text(max_size=4)
-MANIFEST_COLUMNS = ["start_s", "end_s", "duration_s", "rate", "split", "af", "pvc_events", "af_intervals", "rhythm_intervals", "beats", "ecg_offset_s", "recording", "_events"]
+MANIFEST_COLUMNS = [
+    "start_s",
+    "end_s",
+    "duration_s",
+    "rate",
+    "split",
+    "af",
+    "pvc_events",
+    "af_intervals",
+    "rhythm_intervals",
+    "beats",
+    "ecg_offset_s",
+    "recording",
+    "_events",
+]
 FILE_COLUMNS = ["time_s", "start_s", "end_s", "kind", "rhythm", "aux", "pvc", "af", "x"]
 
 

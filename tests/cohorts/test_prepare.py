@@ -152,7 +152,10 @@ def test_a_store_is_replaced_by_another_only_when_asked(prepared, tmp_path, writ
 def test_windows_are_not_lost_to_a_file_that_has_become_unreadable(prepared, tmp_path):
     folder = prepared(BOTH).folder
     (tmp_path / "b.csv").write_text("")
-    with pytest.warns(UserWarning, match="empty"), pytest.raises(himae.UsageError, match=r"windows of b\.csv"):
+    with (
+        pytest.warns(UserWarning, match="empty"),
+        pytest.raises(himae.UsageError, match=r"windows of b\.csv"),
+    ):
         prepared(BOTH)
     assert len(Store.open(folder)) == 12
 
@@ -198,7 +201,11 @@ IDS, AF = [7, 7, 8, 9], [0, 1, np.nan, 1]
     [
         (WINDOWS, AF, IDS),
         (WINDOWS[:, None], np.array(AF)[:, None], np.array(IDS, "S")),
-        (WINDOWS.tolist(), pd.Series([False, True, None, True], dtype="boolean"), pd.Series(IDS, dtype=float)),
+        (
+            WINDOWS.tolist(),
+            pd.Series([False, True, None, True], dtype="boolean"),
+            pd.Series(IDS, dtype=float),
+        ),
         (WINDOWS, pd.DataFrame({"AF": ["no", "yes", None, "Yes"]}), pl.Series(IDS)),
         (WINDOWS, np.ma.masked_invalid(AF), IDS),
         {"ppg": WINDOWS, "person_id": IDS, "af": AF},

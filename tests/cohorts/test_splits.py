@@ -36,7 +36,8 @@ def test_pretraining_splits_people_80_10_10(store, cohort):
 
 def test_pretraining_honours_the_manifests_split(manifest, cohort, tmp_path):
     table = pl.read_csv(manifest, infer_schema=False).with_columns(
-        path=f"{manifest.parent}/" + pl.col("path"), split=pl.Series(["Test"] * 6 + [None] * 2 + ["train"] * 16)
+        path=f"{manifest.parent}/" + pl.col("path"),
+        split=pl.Series(["Test"] * 6 + [None] * 2 + ["train"] * 16),
     )
     parts = people(cohort, pretraining_split(himae.prepare(table, tmp_path), 0, QUIET))
     assert parts["test"] == {f"{i:03}" for i in range(6)}

@@ -50,7 +50,8 @@ def test_unusable_labels_are_explained(store):
 
 
 @pytest.mark.parametrize(
-    "words", [("hypertensive", "normotensive"), ("AF", "other"), ("healthy", "not healthy"), ("notch", "smooth")]
+    "words",
+    [("hypertensive", "normotensive"), ("AF", "other"), ("healthy", "not healthy"), ("notch", "smooth")],
 )
 def test_two_words_need_a_plain_negative_or_a_named_positive(words):
     values = pl.Series("label", words)

@@ -85,7 +85,7 @@ def _windows(given: Any) -> np.ndarray:
 def _column(name: str, given: Any, count: int) -> pl.Series:
     """Make a column of numbers or text, with null for None, NaN, pandas' NA and masked values."""
     if hasattr(given, "notna"):
-        given = given.astype(object).where(given.notna(), None)
+        given = given.astype(object).where(given.notna(), None).to_numpy()
     values = np.ma.asanyarray(given.to_list() if isinstance(given, pl.Series) else given)
     if values.shape not in ((count,), (count, 1)):
         raise InputError(
@@ -99,4 +99,6 @@ def _column(name: str, given: Any, count: int) -> pl.Series:
 def _plain(value: Any) -> Any:
     if isinstance(value, bytes):
         return value.decode(errors="replace")
+    if isinstance(value, np.generic):
+        value = value.item()
     return None if isinstance(value, float) and np.isnan(value) else value

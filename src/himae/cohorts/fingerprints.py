@@ -63,7 +63,8 @@ def fingerprint_stored(take: Callable[[NDArray], NDArray], owners: pl.DataFrame,
     parts = [SCHEMA.to_frame()]
     for first in range(0, len(owners), WINDOWS_AT_ONCE):
         rows = np.arange(first, min(first + WINDOWS_AT_ONCE, len(owners)))
-        parts.append(fingerprint_windows(take(rows), rate).with_columns(pl.col("piece") + first))
+        windows = take(rows).reshape(len(rows), -1)
+        parts.append(fingerprint_windows(windows, rate).with_columns(pl.col("piece") + first))
     digests = pl.concat(parts)
     return owners[digests["piece"]].hstack(digests)
 

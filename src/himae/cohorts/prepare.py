@@ -100,7 +100,7 @@ def prepare(
     labels = reading.pop("labels", None)
     if hop is not None and not SHORTEST_HOP_S <= hop < float("inf"):
         raise UsageError(f"`hop=` must be at least {SHORTEST_HOP_S:g} s, not {hop:g}.")
-    if _is_store(data):
+    if is_store(data):
         raise UsageError("The data is a window store already: pass it to pretrain, train or study.")
     entries = read_entries(data, ReadOptions(**reading), observer, labels)
     folder = Path(output).resolve()
@@ -143,7 +143,7 @@ def open_data(
     `conditioning` is what a model expects, if there is one. `window` asks for another length in seconds.
     `labels` names arrays that have no names.
     """
-    if not _is_store(data):
+    if not is_store(data):
         with TemporaryDirectory(prefix="himae-") as scratch:
             settings = {"window": window, "conditioning": conditioning, "observer": observer}
             with closing(prepare(data, scratch, labels=labels, **settings, **reading)) as store:
@@ -168,7 +168,8 @@ def open_data(
         yield store
 
 
-def _is_store(data: Data) -> bool:
+def is_store(data: Data) -> bool:
+    """Tell a window store, or its folder, from other data."""
     return isinstance(data, Store) or (isinstance(data, str | PathLike) and (Path(data) / INDEX).exists())
 
 

@@ -125,7 +125,7 @@ def _digest(entries: list[Entry], conditioning: Conditioning, hop: float | None)
         rows = [] if entry.intervals is None else entry.intervals.to_dicts()
         about = (given.path, given.name, given.options, given.keys, given.person_id)
         digest.update(repr((about, stamps, rows, entry.measurements, entry.shared)).encode())
-        if getattr(given, "precut", None) is not None:
+        if given.precut is not None:
             digest.update(given.precut.rows.write_csv().encode())
             count = len(given.precut.rows)
             for first in range(0, count, BLOCK):

@@ -150,24 +150,36 @@ def _testing(cohort: Cohort, test: NDArray, seed: int) -> Split:
 def _completed(cohort: Cohort, split: Split, seed: int) -> Split:
     """Add validation people if there are none, and check that there is something to learn and to tune on."""
     if not len(split["validation"]):
-        validation = _held_out(cohort, split["train"], VALIDATION_SHARE, seed)
+        validation = _held_out(cohort, split["train"], VALIDATION_SHARE, seed, both_classes=True)
         split = split | {"train": np.setdiff1d(split["train"], validation), "validation": validation}
     for part in ("train", "validation"):
-        for head, values in zip(cohort.heads, cohort.targets[split[part]].T, strict=True):
-            needed = 1 if head.kind == "regression" else 2
-            if len(np.unique(values[np.isfinite(values)])) < needed:
-                raise InputError(
-                    f"The {part} participants have fewer than two values of {head.name}. "
-                    "Each class needs several participants; add some, or choose the split yourself."
-                )
+        lacking = _lacking(cohort, split[part])
+        if lacking:
+            raise InputError(
+                f"The {part} participants have fewer than two values of {lacking}. "
+                "Each class needs several participants; add some, or choose the split yourself."
+            )
     return split
 
 
-def _held_out(cohort: Cohort, indices: NDArray, share: float, seed: int) -> NDArray:
-    """Take about `share` of the windows, as whole participants."""
+def _lacking(cohort: Cohort, indices: NDArray) -> str | None:
+    """Name a label of which these windows hold one class only, or no measurement."""
+    for head, values in zip(cohort.heads, cohort.targets[indices].T, strict=True):
+        needed = 1 if head.kind == "regression" else 2
+        if len(np.unique(values[np.isfinite(values)])) < needed:
+            return head.name
+    return None
+
+
+def _held_out(
+    cohort: Cohort, indices: NDArray, share: float, seed: int, both_classes: bool = False
+) -> NDArray:
+    """Take about `share` of the windows, as whole participants, or up to half to get `both_classes`."""
     parts = _stratified(cohort, indices, round(1 / share), seed)
     sizes = np.cumsum([len(part) for part in parts[:-1]])
     taken = 1 + np.argmin(np.abs(sizes - share * len(indices)))
+    while both_classes and taken < len(parts) // 2 and _lacking(cohort, np.concatenate(parts[:taken])):
+        taken += 1
     return np.sort(np.concatenate(parts[:taken]))
 
 

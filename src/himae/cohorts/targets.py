@@ -177,7 +177,10 @@ def _wanted(label: str, positive: Positive) -> list[str]:
     wanted = []
     for given in _listed(positive):
         owner, _, word = given.partition("=")
-        text = word if word and normalise_name(owner) == label else given
+        is_addressed = bool(word) and owner[:1].isalpha()  # unlike a class such as >=140
+        if is_addressed and normalise_name(owner) != label:
+            continue
+        text = word if is_addressed else given
         wanted.append(" ".join(unicodedata.normalize("NFKC", text).lower().split()).rstrip("."))
     return wanted
 

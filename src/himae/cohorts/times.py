@@ -72,7 +72,7 @@ def _words(text: str, cell: str) -> list[str]:
     """Split a list. A comma with a digit on each side is a decimal mark if anything else separates."""
     words = [word for word in re.split(r"[\s;|]+", text) if word]
     inner = [word for word in words if "," in word.strip(",")]
-    commas_separate = any(word.count(",") > 1 or ("," in word and "." in word) for word in inner)
+    commas_separate = any(word.strip(",").count(",") > 1 or ("," in word and "." in word) for word in inner)
     if not inner or commas_separate:
         return [part for word in words for part in word.split(",") if part]
     could_be_thousands = all(re.fullmatch(THOUSANDS_OR_DECIMALS, word) for word in inner)
