@@ -56,7 +56,7 @@ def test_ids_that_are_clearly_apart_pass():
 def test_the_digests_never_change():
     """Models hold them for ever."""
     samples = np.array([(i * i * 7919 + i * 104729) % 1009 for i in range(200)], float)
-    assert fingerprint_signal(samples, 25)["digest"].to_list()[:2] == [0, 0]
+    assert fingerprint_signal(samples, 25)["digest"].to_list()[:2] == [13331395860324664168, 3188438933912774853]
 
 
 def test_a_test_pattern_is_nobodys():

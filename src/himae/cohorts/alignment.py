@@ -5,13 +5,16 @@ clearly better than all the others, including itself shifted by a beat. From the
 through the whole recording, since clocks wander and are sometimes set.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 from scipy.ndimage import gaussian_filter1d
 from scipy.signal import find_peaks
+from scipy.stats import rankdata
 
 from himae.errors import InputError
 
@@ -28,7 +31,10 @@ CONTEXT_BEATS = 640
 JITTERS_S = np.array([0.008, 0.016, 0.03, 0.06])  # of a pulse around its beat, from a still finger to a run
 STRAY_SHARE = 0.3  # of beats and pulses, which match nothing
 LEAST_LEAD = 25.0  # of the best fit over its rival, as a log likelihood ratio
-LEAST_RELATIVE_LEAD = 0.04
+LEAST_RELATIVE_LEAD = 0.08
+DECISIVE_RELATIVE_LEAD = 0.35
+PREDICTING_BEATS = 6
+LEAST_STANDARD_ERRORS = 3.5
 
 BLOCK_S = 10.0
 LAG_GRID_S = 0.02
@@ -125,16 +131,49 @@ def align(beats: NDArray, pulses: NDArray, offset_s: float | None = None) -> Ali
 def _find_line(beats: NDArray, pulses: NDArray) -> Line | None:
     """Search all offsets, with probes from the series that spans less time."""
     if np.ptp(pulses) >= np.ptp(beats):
-        return _search(beats, pulses)
-    line = _search(pulses, beats)
-    return line.inverse() if line else None
+        found = _search(beats, pulses)
+    else:
+        found = ((lead, line.inverse()) for lead, line in _search(pulses, beats))
+    for lead, line in found:
+        if lead >= DECISIVE_RELATIVE_LEAD or _shares_surprises(line, beats, pulses):
+            return line
+    return None
 
 
-def _search(times: NDArray, others: NDArray) -> Line | None:
+def _shares_surprises(line: Line, beats: NDArray, pulses: NDArray) -> bool:
+    """Say whether the pulses also follow what earlier intervals do not predict of each beat's interval.
+
+    Two steady hearts of one rate and breathing can keep in step by chance, but not in this.
+    """
+    times = line(_around(beats, line.at, CONTEXT_BEATS))
+    history = sliding_window_view(np.diff(times), PREDICTING_BEATS + 1)
+    earlier = np.column_stack([history[:, :-1], np.ones(len(history))])
+    surprises = history[:, -1] - earlier @ np.linalg.lstsq(earlier, history[:, -1])[0]
+    misses = _misses(times, pulses)[PREDICTING_BEATS:]
+    matched = np.abs(misses) <= MATCH_S
+    # From one matched beat to the next, since a premature beat may have no pulse.
+    of_beats = np.diff(np.append(0, surprises.cumsum())[matched])
+    of_pulses = of_beats + np.diff(misses[matched])
+    close = np.diff(np.flatnonzero(matched)) <= 2
+    # A signed-rank test, so that a few huge intervals, as at a hole in the ECG, decide nothing.
+    agreements = (np.sign(of_beats) * np.sign(of_pulses))[close]
+    weights = rankdata(np.abs(of_beats[close]))
+    return bool(agreements @ weights > LEAST_STANDARD_ERRORS * np.linalg.norm(weights))
+
+
+def _around(times: NDArray, moment: float, count: int) -> NDArray:
+    middle = int(np.searchsorted(times, moment))
+    return times[max(middle - count // 2, 0) : middle + count // 2]
+
+
+def _search(times: NDArray, others: NDArray) -> Iterator[tuple[float, Line]]:
+    """Yield, probe by probe, each line that fits clearly better than its rivals, after its relative lead."""
     count = min(-(-len(times) // PROBE_BEATS), MOST_PROBES)
     for first in np.linspace(0, max(len(times) - PROBE_BEATS, 0), count).astype(int):
         probe = times[first : first + PROBE_BEATS]
         fits = [_refined(line, times, others) for line in _candidates(probe, others)]
+        if not fits:
+            continue
         _, best = max(fits)
         interval = float(np.median(np.diff(probe)))
         for shift in (-2, -1, 1, 2):
@@ -142,8 +181,7 @@ def _search(times: NDArray, others: NDArray) -> Line | None:
         evidence, best = max(fits)
         rival = max((other for other, line in fits if abs(line.lag - best.lag) > 2 * MATCH_S), default=0.0)
         if evidence - rival >= max(LEAST_LEAD, LEAST_RELATIVE_LEAD * evidence):
-            return best
-    return None
+            yield 1 - rival / evidence, best
 
 
 def _find_delay(beats: NDArray, pulses: NDArray, offset_s: float) -> Line | None:
@@ -188,9 +226,8 @@ def _candidates(probe: NDArray, others: NDArray) -> list[Line]:
 
 def _refined(line: Line, times: NDArray, others: NDArray) -> tuple[float, Line]:
     """Fit a line to ever more of the times around its moment, and weigh the evidence for it."""
-    middle = int(np.searchsorted(times, line.at))
     for count in (PROBE_BEATS, PROBE_BEATS, 2 * PROBE_BEATS, CONTEXT_BEATS, CONTEXT_BEATS):
-        near = times[max(middle - count // 2, 0) : middle + count // 2]
+        near = _around(times, line.at, count)
         misses = _misses(line(near), others)
         weights = np.exp(-0.5 * (2 * misses / MATCH_S) ** 2)
         if weights.sum() < FEWEST_BEATS / 2:
