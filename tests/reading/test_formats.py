@@ -1,103 +1,28 @@
-"""Binary formats, folders, limits and damage."""
+"""Every format, folders, limits and damage."""
 
 import gzip
-import zipfile
-from contextlib import suppress
-from datetime import datetime, timedelta
+import json
+import runpy
+import subprocess
+import sys
+from datetime import UTC, datetime
+from pathlib import Path
 
 import edfio
 import h5py
 import numpy as np
-import polars as pl
 import pytest
-import scipy.io
-import xlsxwriter
 
 from himae.errors import InputError
 from himae.readers import read, recordings_in
+from himae.readers.folders import files_of
+from himae.readers.precut import read_precut
 
-TIME = np.arange(750) / 25
-
-
-def csv(wave):
-    return pl.DataFrame({"time": TIME, "ppg": wave}).write_csv().encode()
-
-
-def write_zip(path, members):
-    with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
-        for name, content in members.items():
-            archive.writestr(name, content)
-
-
-def write_xlsx(path, wave):
-    with xlsxwriter.Workbook(path, {"default_date_format": "yyyy-mm-dd hh:mm:ss.000"}) as book:
-        book.add_worksheet().write_column(0, 0, ["About", "A recording"])
-        sheet = book.add_worksheet()
-        sheet.write_column(
-            0, 0, ["Export", None, "Time", *(datetime(2024, 1, 1) + timedelta(seconds=t) for t in TIME)]
-        )
-        sheet.write_column(2, 1, ["PPG", *wave])
-
-
-def write_hdf5(path, arrays, attributes=(), **options):
-    with h5py.File(path, "w", **options) as file:
-        file.update(arrays)
-        for name, key, value in attributes:
-            file[name].attrs[key] = value
-
-
-def write_matlab73(path, wave):
-    write_hdf5(path, {"Data": wave[None], "Fs": [[25.0]]}, userblock_size=512)
-    with path.open("r+b") as file:
-        file.write(b"MATLAB 7.3 MAT-file")
-
-
-def write_wfdb(path, wave, name="PLETH"):
-    path.write_text(f"{path.stem} 1 25 {len(wave)}\n{path.stem}.dat 16 1(-50000)/NU 16 0 0 0 0 {name}\n")
-    (wave - 50_000).astype("<i2").tofile(path.with_suffix(".dat"))
-
-
-def write_edf(path, wave):
-    exact = {"physical_range": (0, 65535), "digital_range": (-32768, 32767)}
-    signals = [
-        edfio.EdfSignal(np.full(30, 70.0), 1, label="Pulse", **exact),
-        edfio.EdfSignal(np.zeros(3000), 100, label="ECG", **exact),
-        edfio.EdfSignal(wave, 25, label="Pleth", **exact),
-    ]
-    edfio.Edf(signals, annotations=()).write(path)
-
-
-def moments():
-    return np.datetime64("2024-01-01", "ns") + np.arange(750) * np.timedelta64(40, "ms")
-
-
-WRITERS = {
-    "plain.csv": lambda path, x: path.write_bytes(csv(x)),
-    "packed.csv.gz": lambda path, x: path.write_bytes(gzip.compress(csv(x))),
-    "export.zip": lambda path, x: write_zip(path, {"a/BVP.csv": csv(x), "a/ACC.csv": "1", "a/info.txt": "x"}),
-    "book.xlsx": write_xlsx,
-    "moments.parquet": lambda path, x: pl.DataFrame({"at": moments(), "ppg": x, "ok": x > 0}).write_parquet(
-        path
-    ),
-    "columns.npy": lambda path, x: np.save(path, np.column_stack([TIME, x])),
-    "fields.npy": lambda path, x: np.save(path, np.rec.fromarrays([moments(), x], names="time,ppg")),
-    "rate.npz": lambda path, x: np.savez(path, ppg=x.astype("u2"), ecg=np.zeros(999), fs=25, extra={"a": 1}),
-    "time.npz": lambda path, x: np.savez_compressed(path, t=TIME, signal=x),
-    "struct.mat": lambda path, x: scipy.io.savemat(
-        path, {"data": {"ppg": {"v": x, "fs": 25}, "ekg": {"v": np.zeros(999), "fs": 500}}, "note": "seated"}
-    ),
-    "packed.mat": lambda path, x: scipy.io.savemat(path, {"x": np.c_[TIME, x]}, do_compression=True),
-    "v73.mat": write_matlab73,
-    "column.h5": lambda path, x: write_hdf5(path, {"ppg": x[:, None]}, [("ppg", "sampling_rate", 25)]),
-    "groups.h5": lambda path, x: write_hdf5(
-        path, {"acc/t": TIME / 2, "acc/x": x, "bvp/t": TIME, "bvp/values": x}
-    ),
-    "compound.h5": lambda path, x: write_hdf5(
-        path, {"rows": np.rec.fromarrays([TIME, x], names="time,green")}
-    ),
-    "record.hea": write_wfdb,
-    "night.edf": write_edf,
-}
+HERE = Path(__file__).parent
+writers = runpy.run_path(HERE / "writers.py")
+WRITERS, write_edf, write_wfdb, write_zip = map(
+    writers.get, ["WRITERS", "write_edf", "write_wfdb", "write_zip"]
+)
 
 
 @pytest.mark.parametrize("name", WRITERS)
@@ -107,26 +32,24 @@ def test_every_format_gives_the_same_recording(tmp_path, wave, name):
     assert (recording.rate, recording.duration, recording.name) == (25, 30, str(tmp_path / name))
     np.testing.assert_array_equal(recording.samples, wave)
     assert recordings_in(tmp_path) == [tmp_path / name]
-    with pytest.raises(InputError, match=r"100 Hz.*25 Hz"):
-        read(tmp_path / name, rate=100)
+    if (
+        not name.endswith((".json", ".jsonl", "serial.txt")) or name == "arrays.json"
+    ):  # others count bare ticks
+        with pytest.raises(InputError, match=r"100 Hz.*25 Hz"):
+            read(tmp_path / name, rate=100)
 
 
-@pytest.mark.parametrize("name", WRITERS)
-def test_damage_gives_a_recording_or_our_own_error(tmp_path, wave, name):
-    path, rng = tmp_path / name, np.random.default_rng(0)
-    WRITERS[name](path, wave)
-    intact = np.fromfile(path, np.uint8)
-    for trial in range(24):
-        damaged = intact[: rng.integers(len(intact))] if trial % 3 == 0 else intact.copy()
-        if trial % 3:
-            damaged[rng.integers(len(intact) if trial % 3 == 1 else min(len(intact), 600), size=3)] = (
-                rng.integers(256)
-            )
-        damaged.tofile(path)
-        with suppress(InputError):
-            recording = read(path)
-            first, count = recording.locate(np.arange(0, recording.duration, 10), 10)
-            assert (first + count <= len(recording.samples)).all()
+def test_damage_gives_a_recording_or_our_own_error():
+    fuzzed = subprocess.run([sys.executable, HERE / "fuzz.py", "12"], capture_output=True, text=True)
+    assert fuzzed.returncode == 0, fuzzed.stdout + fuzzed.stderr
+
+
+@pytest.mark.parametrize("name", ["plain.csv", "moments.parquet", "rate.npz", "column.h5", "book.xlsx"])
+def test_a_mistake_of_ours_is_not_blamed_on_the_file(tmp_path, wave, monkeypatch, name):
+    WRITERS[name](tmp_path / name, wave)
+    monkeypatch.setattr("himae.readers.rows.choose_columns", lambda *_: 1 / 0)
+    with pytest.raises(ZeroDivisionError):
+        read(tmp_path / name)
 
 
 def test_a_bare_array_needs_its_rate_and_channel(tmp_path, wave):
@@ -235,7 +158,164 @@ def test_a_folder_stands_for_its_recordings(tmp_path):
         "emotibit/x_AX.csv",
     ]
     others += ["e4/ACC.csv", "e4/s2_EDA.csv", "e4/info.txt", "e4/tags.csv", "polar/x_ACC.txt", "cohort.csv"]
+    others += ["emotibit/x.csv", "emotibit/x_timesyncs.csv", "emotibit/x_info.json", "z/3000003n.hea"]
+    others += ["z/p000020-2183-04-28-17-47n.hea", "z/sub-01_events.tsv", "participants.tsv", "run.log"]
     for name in wanted + others:
         (tmp_path / name).parent.mkdir(exist_ok=True)
         (tmp_path / name).write_text("Path;Person ID\n" if name == "cohort.csv" else "1\n")
     assert recordings_in(tmp_path) == [tmp_path / name for name in wanted]
+
+
+def test_the_files_of_a_record_are_found_by_any_of_its_names(tmp_path, wave):
+    write_wfdb(tmp_path / "r.hea", wave)
+    for name in ("r", "r.hea", "r.dat"):
+        assert files_of(tmp_path / name) == [tmp_path / "r.hea", tmp_path / "r.dat"]
+
+
+STARTS = {
+    "embraceplus.avro": "2023-11-14T23:13:20+01:00",
+    "empatica.csv": "2023-11-14T22:13:20+00:00",
+    "labchart.txt": "2024-01-01T12:00:00",
+    "book.xlsx": "2024-01-01T00:00:00",
+    "moments.parquet": "2024-01-01T00:00:00",
+    "dates.csv": "2024-01-13T13:05:00",
+    "iso.csv": "2024-01-13T01:05:00+00:00",
+    **dict.fromkeys(
+        ["plain.csv", "night.edf", "record.hea", "scan_PULS.log", "emotibit.csv", "records.json"]
+    ),
+}
+
+
+@pytest.mark.parametrize("name", STARTS)
+def test_a_recording_begins_when_its_file_says_and_only_then(tmp_path, wave, name):
+    WRITERS[name](tmp_path / name, wave)
+    start = read(tmp_path / name).start
+    assert (start and start.isoformat()) == STARTS[name]
+
+
+@pytest.mark.parametrize(
+    ("base", "expected"), [("10:30:00 25/04/2021", datetime(2021, 4, 25, 10, 30)), ("10:30:00", None)]
+)
+def test_wfdb_needs_a_date_as_well_as_a_time(tmp_path, wave, base, expected):
+    path = tmp_path / "r.hea"
+    write_wfdb(path, wave)
+    path.write_text(path.read_text().replace(" 750\n", f" 750 {base}\n"))
+    assert read(path).start == expected
+
+
+@pytest.mark.parametrize(("year", "is_real"), [(2021, True), (2000, False), (1985, False)])
+def test_the_placeholder_dates_of_edf_are_no_clock(tmp_path, wave, year, is_real):
+    start = datetime(year, 1, 1, 22, 15)
+    signals = [edfio.EdfSignal(wave, 25, label="Pleth")]
+    edf = edfio.Edf(signals, recording=edfio.Recording(startdate=start.date()), starttime=start.time())
+    edf.write(tmp_path / "a.edf")
+    assert read(tmp_path / "a.edf").start == (start if is_real else None)
+
+
+@pytest.mark.parametrize("name", ["a.avro", "a.vital"])
+def test_a_pause_between_packets_is_a_gap(tmp_path, wave, name):
+    if name == "a.avro":
+        writers["write_avro"](tmp_path / name, wave, pieces=3, pause_s=20)
+    else:
+        writers["write_vital"](tmp_path / name, wave, pause_s=20)
+    recording = read(tmp_path / name)
+    assert recording.start == datetime.fromtimestamp(writers["UNIX_START"], UTC)
+    assert recording.polarity == ("down" if name == "a.avro" else "up")
+    assert recording.locate([0, 10, 20, 30], 10)[1].tolist() == [250, 0, 0, 250]
+
+
+def test_the_ecg_comes_on_the_time_axis_of_the_ppg(tmp_path, wave):
+    for name in ("case.vital", "night.edf", "opensignals.txt", "plain.csv"):
+        WRITERS[name](tmp_path / name, wave)
+    times, samples = read(tmp_path / "case.vital").ecg.between(5, 6)  # it began 2 s after the PPG
+    np.testing.assert_allclose(times, 5 + np.arange(100) / 100)
+    np.testing.assert_array_equal(samples, np.arange(300, 400))
+    assert read(tmp_path / "night.edf", rate=25).ecg.rate == 100
+    np.testing.assert_array_equal(read(tmp_path / "opensignals.txt").ecg.samples, np.arange(750) % 7)
+    assert read(tmp_path / "plain.csv").ecg is None
+
+
+@pytest.mark.parametrize(
+    ("labels", "expected"),
+    [
+        (["R Leg", "PlethWV"], "PlethWV"),
+        (["RED_ADC", "PLETH"], "PLETH"),
+        (["R Arm", "IR"], "IR"),
+        (["R Leg"], None),
+        (["R Leg", "L Leg", "EEG C3"], None),
+    ],
+)
+def test_channel_names_in_a_sleep_study(tmp_path, wave, labels, expected):
+    edfio.Edf([edfio.EdfSignal(wave, 25, label=label) for label in labels]).write(tmp_path / "a.edf")
+    if expected:
+        assert read(tmp_path / "a.edf").channel == expected
+    else:
+        with pytest.raises(InputError, match=r"no channel is named like PPG \('R Leg'"):
+            read(tmp_path / "a.edf")
+
+
+def test_a_name_with_a_description_goes_by_its_title(tmp_path, wave):
+    name = "PPG, Fingertip PPG recorded at the highest rate that the bedside monitor offers"
+    write_wfdb(tmp_path / "r.hea", wave, name)
+    assert read(tmp_path / "r.hea").channel == read(tmp_path / "r.hea", channel="PPG").channel == name
+    with pytest.raises(InputError, match=repr(name)):
+        read(tmp_path / "r.hea", channel="green")
+
+
+@pytest.mark.parametrize(("sensor", "polarity"), [("BVP", "up"), ("SpO2.ARM", None), ("PPG", None)])
+def test_only_the_bvp_sensor_of_opensignals_is_known_to_be_upright(tmp_path, wave, sensor, polarity):
+    path = tmp_path / "a.txt"
+    WRITERS["opensignals.txt"](path, wave)
+    path.write_text(path.read_text().replace("BVP", sensor))
+    recording = read(path)
+    assert (recording.channel, recording.polarity) == ("A2", polarity)
+
+
+@pytest.mark.parametrize("note", ["", "5002 LOGVERSION_PULS   1 6002 "])
+def test_the_markers_of_a_siemens_log_are_no_samples(tmp_path, wave, note):
+    counts = wave.astype(int) - 48_000
+    words = [f"{x} 5000" if i % 20 == 0 else str(x) for i, x in enumerate(counts)]
+    words.insert(400, note)
+    footer = "5003\nECG  Freq Per: 0 0\nLogStartMDHTime:  86390000\nLogStopMDHTime:   5000\n6003\n"
+    (tmp_path / "a.puls").write_text(f"1 2 40 280 {note}{' '.join(words)} {footer}")
+    assert read(tmp_path / "a.puls").rate == 50
+    np.testing.assert_array_equal(read(tmp_path / "a.puls", rate=25).samples, counts)
+
+
+def test_the_breathing_log_of_a_scanner_is_no_ppg(tmp_path, wave):
+    path = tmp_path / "scan_RESP.log"
+    WRITERS["scan_PULS.log"](path, wave)
+    path.write_text(path.read_text().replace("PULS", "RESP"))
+    with pytest.raises(InputError, match="no channel is named like PPG"):
+        read(path)
+
+
+def test_a_bids_sidecar_may_serve_the_whole_dataset(tmp_path, wave):
+    path = tmp_path / "sub-01/ses-1/func/sub-01_ses-1_task-rest_physio.tsv.gz"
+    path.parent.mkdir(parents=True)
+    writers["write_bids"](path, wave)
+    next(path.parent.glob("*.json")).rename(tmp_path / "task-rest_physio.json")
+    (tmp_path / "task-other_physio.json").write_text(json.dumps({"SamplingFrequency": 500}))
+    assert (read(path).rate, read(path).channel) == (25, "cardiac")
+
+
+def test_a_matrix_of_windows_is_told_how_to_be_given(tmp_path):
+    np.save(tmp_path / "a.npy", np.zeros((40, 1000)))
+    with pytest.raises(InputError, match=r"pre-cut windows.*HDF5"):
+        read(tmp_path / "a.npy")
+
+
+@pytest.mark.parametrize(
+    ("datasets", "attributes", "rate"),
+    [
+        ({}, [], None),
+        ({"fs": 125}, [], 125),
+        ({"fs": [125] * 12}, [], 125),
+        ({"rate": [70] * 12}, [], None),
+        ({}, [("/", "sampling_rate", "125 Hz")], 125),
+        ({}, [("ppg", "fs", 125), ("/", "ecg_fs", 500)], 125),
+    ],
+)
+def test_stored_windows_state_their_rate(tmp_path, datasets, attributes, rate):
+    writers["write_hdf5"](tmp_path / "a.h5", {"ppg": np.zeros((12, 1000)), **datasets}, attributes)
+    assert read_precut(tmp_path / "a.h5").rate == rate

@@ -6,7 +6,8 @@ from zoneinfo import ZoneInfo
 import numpy as np
 import pytest
 
-from himae.errors import InputError
+import himae
+from himae.errors import InputError, UsageError
 
 START = datetime(2024, 2, 1, 23, 59, 45, tzinfo=UTC)  # crosses midnight, on dates that read both ways
 EPOCH_MS = int(START.timestamp() * 1000)
@@ -264,3 +265,87 @@ def test_a_file_of_many_blocks_that_changes_its_notation(read_text, pulse):
     recording = read_text("time,ppg", [*lines, "end of export"])
     assert recording.duration == 16_000
     np.testing.assert_array_equal(recording.samples, wave)
+
+
+def test_the_best_channel_is_the_one_with_most_pulse(read_text):
+    pulse = himae.simulate(60, rate=50).recording.samples
+    seconds, noise = np.arange(3000) / 50, np.random.default_rng(0).normal(size=3000)
+    half = np.where(seconds < 30, pulse, noise)
+    swing, spikes = np.sin(2 * np.pi * 1.5 * seconds), (np.arange(3000) % 45 == 0) + 0.01 * noise
+    lines = [",".join(map(str, row)) for row in zip(seconds, swing, half, pulse, noise, spikes, strict=True)]
+    header = "time,ch1,ch2,ch3,ch4,ch5"
+    with pytest.raises(InputError, match="'ch1' 0%, 'ch2' 50%, 'ch3' 100%, 'ch4' 0%, 'ch5' 0%"):
+        read_text(header, lines)
+    assert read_text(header, lines, channel="best").channel == "ch3"
+    polar = "sensor timestamp [s],channel 0,channel 1,channel 2,ambient,x"
+    assert read_text(polar, lines).channel == "channel 0"
+    assert read_text(polar, lines, channel="best").channel == "channel 2"
+
+
+def test_options_open_a_table_that_is_not_recognised(read_text, wave):
+    lines = rows(lambda t, x: f"{t % 7},{t * 1000},{x}", wave)
+    recording = read_text("a,b,c", lines, time="B", time_unit="us", channel="c")
+    assert (recording.rate, recording.duration) == (25, 30)
+    with pytest.raises(InputError, match=r"no column 'd'.*'a', 'b', 'c'.*`time=`"):
+        read_text("a,b,c", lines, time="d")
+    with pytest.raises(InputError, match="`time=`"):
+        read_text("a,b,c", lines, time_unit="us")
+    with pytest.raises(UsageError, match="`time_unit=`"):
+        read_text("a,b,c", lines, time_unit="ticks")
+
+
+@pytest.mark.parametrize("step", [2, 2.5, 327.68])
+def test_a_guessed_unit_never_overrules_the_rate(read_text, wave, step):
+    lines = [f"{int(i * step)},{x}" for i, x in enumerate(wave)]
+    assert read_text("time,ppg", lines, rate=25).rate == pytest.approx(25, abs=0.02)
+    with pytest.raises(InputError, match="ticks of unknown length"):
+        read_text("time_ticks,ppg", lines)
+
+
+def test_people_in_blocks_are_never_one_recording(read_text, pulse):
+    wave = pulse(np.arange(5000) / 25)  # the second begins after the head of the table
+    lines = [
+        f"{name},{40 * i},{x + offset}" for name, offset in (("007", 0), ("7", 9)) for i, x in enumerate(wave)
+    ]
+    with pytest.raises(InputError, match=r"2 people \('007', '7'\)"):
+        read_text("subject_id,time,ppg", lines)
+    with pytest.raises(InputError, match="2 people"):
+        read_text("subject_id,time,ppg", lines, channel="ppg")
+    np.testing.assert_array_equal(read_text("subject_id,time,ppg", lines, channel="7").samples, wave + 9)
+    np.testing.assert_array_equal(read_text("subject_id,time,ppg", lines[:5000]).samples, wave)
+
+
+def test_empty_rows_between_a_few_stamps_are_missing_samples(read_text, wave):
+    lines = ["0,", "0.04,", *[","] * 248, *(f",{x}" for x in wave[:-1]), f"39.96,{wave[-1]}"]
+    recording = read_text("Time,SNUADC/PLETH", lines)
+    assert recording.rate == 25
+    np.testing.assert_array_equal(recording.samples, np.r_[np.full(250, np.nan), wave])
+
+
+@pytest.mark.parametrize("every", [2, 7, 100])
+def test_the_rows_of_a_slower_sensor_are_no_missing_samples(read_text, wave, every):
+    lines = rows(lambda t, x: f"{t},,{x}" + f"\n{t + 10},0.98," * (t // 40 % every == 0), wave)
+    np.testing.assert_array_equal(read_text("Time,Acc_z,PPG", lines).samples, wave)
+
+
+@pytest.mark.parametrize("header", ["timestamp,ppg,status,ir", "timestamp,ppg_green,green_status,red_status"])
+def test_a_status_of_minus_one_is_no_reading(read_text, wave, header):
+    failed = (np.arange(750) // 100 == 3) | (np.arange(750) > 740)
+    lines = [f"{EPOCH_MS + 40 * i},{x},{-1 if failed[i] else 500},-1" for i, x in enumerate(wave)]
+    np.testing.assert_array_equal(read_text(header, lines).samples, np.where(failed, np.nan, wave))
+
+
+@pytest.mark.parametrize("offset", [0, 49_936, 49_500])
+def test_a_start_above_the_samples_is_no_empatica_header(read_text, wave, offset):
+    samples = np.r_[50_000, wave] - offset
+    recording = read_text("1600000000", [f"{x:.0f}" for x in samples], rate=50)
+    assert (recording.rate, recording.polarity, recording.start.year) == (50, None, 2020)
+    np.testing.assert_array_equal(recording.samples, samples)
+
+
+def test_the_header_of_a_second_block_is_no_sample(read_text, wave):
+    header = "Interval=\t0.04 s\nExcelDateTime=\t45292.5\t1/1/2024\nChannelTitle=\tPulse\nTopValue=\t9"
+    block = rows(lambda t, x: f"{t / 1000}\t{x}", wave)
+    recording = read_text(header, [*block, header, *block])
+    np.testing.assert_array_equal(recording.samples, np.r_[wave, wave])
+    assert recording.start is None  # the pause between the blocks is unknown

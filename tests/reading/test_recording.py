@@ -1,9 +1,14 @@
+from datetime import datetime
+from io import BytesIO
+
 import numpy as np
 import polars as pl
 import pytest
+from matplotlib.figure import Figure
 
 from himae.errors import InputError, UsageError
-from himae.signal.recording import Clock, Recording
+from himae.signal.clock import Clock
+from himae.signal.recording import Recording
 
 
 @pytest.mark.parametrize("convert", [list, tuple, pl.Series, lambda x: x.astype("i4"), lambda x: x[:, None]])
@@ -74,3 +79,29 @@ def test_only_windows_that_touch_a_hole_are_lost():
     assert recording.duration == 50
     assert count.tolist() == [250, 250, 0, 0, 0, 250, 250]
     assert first[count > 0].tolist() == [0, 250, 500, 750]
+
+
+def test_a_recording_prints_what_is_known_about_it():
+    recording = Recording(
+        np.zeros(90_000), 25, name="a", channel="ppg", polarity="up", start=datetime(2024, 5, 1)
+    )
+    assert (
+        repr(recording)
+        == "<Recording 'a': 1:00:00 at 25 Hz, from 2024-05-01 00:00:00, channel 'ppg', systole up>"
+    )
+
+
+def test_a_plot_breaks_at_a_hole_and_marks_the_beats_in_view():
+    clock = Clock.steady(1000, 25).with_holes([500], [10])
+    recording = Recording(np.arange(1000), 25, clock=clock, name="$a_$")
+    beats = pl.DataFrame({"time_s": [1, 16, 17, 32], "kind": ["pac", "normal", "pvc", "normal"]})
+    ax = recording.plot(15, 35, beats, ax=Figure().subplots())
+    ax.figure.savefig(BytesIO(), dpi=20)
+    wave, *marks = ax.lines
+    assert np.flatnonzero(np.isnan(wave.get_ydata())).tolist() == [125]
+    assert {mark.get_label(): mark.get_xydata().tolist() for mark in marks} == {
+        "normal": [[16, 400], [32, 550]],
+        "pvc": [[17, 425]],
+    }
+    with pytest.raises(UsageError, match="lasts 50 s"):
+        recording.plot(60)

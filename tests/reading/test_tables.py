@@ -5,7 +5,7 @@ import pytest
 import xlsxwriter
 
 from himae.errors import InputError
-from himae.readers.tables import read_table
+from himae.readers.tables import read_cells, read_table
 
 EXPECTED = {
     "path": ["a b.csv", "c.csv", "d.csv"],
@@ -113,3 +113,18 @@ def test_tables_that_would_be_misread_are_refused(tmp_path, content, message):
     path.write_bytes(content)
     with pytest.raises(InputError, match=message):
         read(path)
+
+
+def test_cells_stay_as_they_were_typed(tmp_path):
+    path = tmp_path / "table.csv"
+    path.write_text("Cohort A\n\nPath;Events;Age\na.csv;12 140 305;061\nb.csv; none ;1.50\nc.csv;;NA\n")
+    cells = read_cells(path, expect=["path"])
+    assert cells.columns == ["path", "events", "age"]
+    assert cells.rows() == [("a.csv", "12 140 305", "061"), ("b.csv", "none", "1.50"), ("c.csv", None, "NA")]
+
+
+@pytest.mark.parametrize("rows", [["total,1,0.5", "total,2,0.25"], ["total,s1,0.5"]])
+def test_a_last_task_named_total_is_no_footer(tmp_path, rows):
+    path = tmp_path / "table.csv"
+    path.write_text("\n".join(["task,person_id,score", "af,1,0.1", *rows]))
+    assert read_table(path, expect=["task"]).height == 1 + len(rows)

@@ -4,6 +4,7 @@ import pytest
 from himae.errors import InputError
 from himae.signal.recording import Recording
 from himae.signal.timing import fit_timeline
+from himae.signal.timing.live import Timekeeper
 from himae.signal.timing.order import restore_order
 
 
@@ -166,3 +167,32 @@ def test_a_long_hole_in_a_short_recording_with_heavy_jitter():
     recording, _, count = replay(true + np.random.default_rng(0).uniform(-0.04, 0.04, len(true)), true)
     assert recording.rate == pytest.approx(25, abs=0.1)
     assert np.flatnonzero(count).tolist() == [0, *range(36 + (not count[36]), 38)]
+
+
+POLLINGS = {
+    "busy now and then": lambda rng: np.where(np.arange(30_000) % 3200 < 700, rng.uniform(4, 5, 30_000), 2),
+    "at random": lambda rng: 2 + rng.exponential(5, 12_000),
+    "a camera that drops frames": lambda rng: rng.choice([33.3, 66.6], 2000, p=[0.8, 0.2]),
+}
+
+
+@pytest.mark.parametrize("polling", POLLINGS)
+def test_uneven_samples_are_placed_by_their_stamps(polling):
+    times = np.cumsum(np.append(0, POLLINGS[polling](np.random.default_rng(0)))) / 1000
+    times += 20 * (times > 35)
+    recording, first, count = replay(times, times)
+    assert np.flatnonzero(count == 0).tolist() == [3, 4, 5]
+    for start in np.flatnonzero(count):
+        window = recording.samples[first[start] :][: count[start]]
+        np.testing.assert_allclose(window, 10 * start + np.arange(len(window)) * 10 / len(window), atol=0.06)
+
+
+def test_a_stream_with_a_drifting_clock_keeps_its_time():
+    position = np.arange(25 * 4 * 3600)
+    true = position / 25.01 + 2 * np.sin(position / 3e5)
+    stamps = true + np.random.default_rng(0).uniform(-0.03, 0.03, len(true))
+    keeper = Timekeeper()
+    parts = [keeper.push(position[i : i + 1000], stamps[i : i + 1000]) for i in range(0, len(true), 1000)]
+    samples, seconds = np.hstack([*parts, keeper.finish()])
+    np.testing.assert_array_equal(samples, position)
+    np.testing.assert_allclose(seconds, true, atol=0.2)

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from himae.errors import InputError
-from himae.signal.clock import MAX_DAYS, Floats
+from himae.signal.clock import MAX_DAYS, Floats, Indices
 
 _ISO = re.compile(r"\d{4}-\d\d-\d\d(?P<joint>[T ])\d\d:\d\d:\d\d(?:\.(?P<fraction>\d+))?(?P<zone>[^%]*)")
 _DAY_AND_MONTH = re.compile(r"(\d{1,2})([-/.])\d{1,2}\2\d{2,4}")
@@ -42,15 +42,17 @@ class DateText:
 
     def offsets(self, cells: pl.Series) -> Floats:
         """Return the seconds from the first stamp to each of these; NaN where a cell holds none."""
+        if cells.is_empty():
+            return np.empty(0)
         offsets = self._like_first_iso(cells)
         if offsets is not None:
             return offsets
-        hours, seconds = _split_at_the_hour(cells)
-        readings = {order: self._offsets_of_hours(hours, order) + seconds for order in self._origins}
+        hours, lengths, seconds = _split_at_the_hour(cells)
+        readings = {order: self._offsets_of_hours(hours, order) for order in self._origins}
         spans = {order: np.nan_to_num(np.abs(reading), nan=1e9).sum() for order, reading in readings.items()}
         shortest = min(spans.values())
         self._origins = {order: moment for order, moment in self._origins.items() if spans[order] <= shortest}
-        return readings[next(iter(self._origins))]
+        return np.repeat(readings[next(iter(self._origins))], lengths) + seconds
 
     def _like_first_iso(self, cells: pl.Series) -> Floats | None:
         """Parse ISO 8601 in the zone of the first stamp, which polars does quickly. None if any differs."""
@@ -104,15 +106,38 @@ def _fixed_zone(name: str | None, offset: int | None) -> tzinfo | None:
     return None if offset is None else timezone(timedelta(seconds=offset))
 
 
-def _split_at_the_hour(cells: pl.Series) -> tuple[pl.Series, Floats]:
-    """Return each stamp at its full hour, of which there are few, and the seconds past that."""
+def _split_at_the_hour(cells: pl.Series) -> tuple[pl.Series, Indices, Floats]:
+    """Return the full hour of each run of stamps that share one, their lengths, and the seconds past it."""
+    fields = _sliced(cells) if cells.str.len_bytes().n_unique() == 1 else None
+    if fields is None:
+        fields = _split(cells)
+    hour, tail = fields["hour"], fields["tail"]
+    opens = hour.ne_missing(hour.shift()) | tail.ne_missing(tail.shift())
+    starts = np.union1d(0, opens.arg_true().to_numpy()).astype(np.int64)
+    hours = hour.gather(starts) + ":00:00" + tail.gather(starts)
+    return hours, np.diff(starts, append=len(cells)), fields["past"].to_numpy()
+
+
+def _sliced(cells: pl.Series) -> pl.DataFrame | None:
+    """Split as `_split` does, but quickly, where every stamp has its minutes at the same place."""
+    found = re.search(r":\d\d:\d\d(\.\d+)?", cells[0] or "")
+    if not found:
+        return None
+    at, end = found.span()
+    minutes = cells.str.slice(at + 1, 2).cast(pl.UInt8, strict=False)
+    seconds = cells.str.slice(at + 4, end - at - 4).cast(pl.Float64, strict=False)
+    if minutes.has_nulls() or seconds.has_nulls():
+        return None
+    past = 60.0 * minutes + seconds
+    return pl.DataFrame({"hour": cells.str.slice(0, at), "tail": cells.str.slice(end), "past": past})
+
+
+def _split(cells: pl.Series) -> pl.DataFrame:
+    """Split stamps into their text up to the hour, the seconds past it, and a tail such as PM or a zone."""
     fields = cells.str.splitn(":", 3).struct.rename_fields(["hour", "minute", "second"]).struct.unnest()
-    hour, minute, second = pl.col("hour"), pl.col("minute"), pl.col("second").fill_null("0")
+    minute, second = pl.col("minute"), pl.col("second").fill_null("0")
     after_minute = minute.str.strip_chars_start(_DIGITS)
     after_second = second.str.strip_chars_start(_DIGITS)
     minutes = minute.str.strip_suffix(after_minute).cast(pl.Float64, strict=False)
     seconds = second.str.strip_suffix(after_second).cast(pl.Float64, strict=False)
-    split = fields.select(
-        hour=pl.concat_str(hour, pl.lit(":00:00"), after_minute, after_second), past=60 * minutes + seconds
-    )
-    return split["hour"], split["past"].to_numpy()
+    return fields.select("hour", tail=after_minute + after_second, past=60 * minutes + seconds)

@@ -19,6 +19,7 @@ DAY = 86400.0
 _UNITS = (1.0, 1e-3, 1e-6, 1e-9, DAY)
 _FASTEST_GUESSED = 6000.0  # Hz; a faster one in a small unit would be a slow series in the next larger
 _ELAPSED = r"^(?:(?P<d>\d+) days?,? )?(?:(?P<h>\d+):)?(?P<m>\d+):(?P<s>\d\d(?:\.\d+)?) ?(?P<half>[AP]M)?$"
+_TIME_OF_DAY = re.compile(r"\d:\d\d")
 _ODD_FRACTION = r"(:\d\d:\d\d)[,:](\d)"
 _AT_ONCE = 1 << 20
 
@@ -44,7 +45,9 @@ SPREADSHEET_DAYS = _Calendar(DAY, 37_257, 51_136, datetime(1899, 12, 30))
 def is_clock_text(cells: pl.Series) -> bool:
     """Say whether a column holds dates with times, or times of day."""
     if cells.dtype == pl.String:
-        return 2 * cells.str.contains(r"\d:\d\d").sum() > cells.count()
+        filled = cells.drop_nulls()
+        sample = filled.gather_every(len(filled) // 31 + 1).to_list()
+        return 2 * sum(_TIME_OF_DAY.search(cell) is not None for cell in sample) > len(sample)
     return cells.dtype.is_temporal() and cells.dtype != pl.Date
 
 
@@ -82,7 +85,8 @@ class Stamps:
         self._wraps: _Wraps | None = _Wraps(DAY) if head.dtype == pl.Time else None
         self._summer_shift = 0.0
         if not self._is_number and head.dtype == pl.String:
-            first = _tidied(head.filter(head.str.contains(r"\d:\d\d")).head(1))[0]
+            row = next(i for i, cell in enumerate(head) if cell and _TIME_OF_DAY.search(cell))
+            first = _tidied(head.slice(row, 1))[0]
             if re.match(_ELAPSED, first):
                 self._wraps = _Wraps(3600.0 if first.count(":") == 1 else DAY)
             else:
@@ -251,7 +255,8 @@ def _tick_of(dtype: pl.DataType) -> float:
 
 def _tidied(cells: pl.Series) -> pl.Series:
     """Strip quotes and brackets, and write a point ahead of the fraction of a second."""
-    if cells.dtype == pl.String and not cells.head(64).str.contains(rf"^\D|\s$|{_ODD_FRACTION}").any():
+    untidy = re.compile(rf"^\D|\s$|{_ODD_FRACTION}")
+    if cells.dtype == pl.String and not any(untidy.search(cell or "") for cell in cells.head(16).to_list()):
         return cells
     return stripped(cells).str.strip_chars("'[]").str.replace(_ODD_FRACTION, "$1.$2")
 

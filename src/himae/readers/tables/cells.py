@@ -12,6 +12,7 @@ MISSING = ("", "na", "n/a", "nan", "-nan", "null", "none", "nat", "<na>", "#n/a"
 
 _NUMBER = r"[-+\u2212]?(?:\d[\d.,'\u00a0\u202f ]*|[.,]\d+)(?:e[-+]?\d+)?|[-+]?inf(?:inity)?"
 _MOMENT = r"(?:\d[\w/.-]*(?: \w+,? \d{4})?(?:[ t]| days? ))?\d+:\d\d.*|\d{1,4}[-/.]\w{1,3}[-/.]\d{2,4}"
+_MAY_BE_NUMBER = r"^(?:[^:a-zA-Z]*[0-9][^:]*$|[-+\s]*(?i:inf|nan))"
 _VALUE = re.compile(f"{_NUMBER}|{_MOMENT}", re.IGNORECASE)
 _UNIT = re.compile(
     r"[(\[].*[)\]]|[mu\u00b5\u03bcn]?(s|secs?|v|a)|(milli|micro|nano)?seconds?|a\.?u\.?|nu|hz|bpm|g|%|-|\W?c"
@@ -68,9 +69,9 @@ def numbers(cells: pl.Series) -> pl.Series:
         return cells.cast(pl.Float64)
     if cells.dtype in (pl.Binary, pl.Object) or cells.dtype.is_nested() or cells.dtype.is_temporal():
         return pl.Series(cells.name, dtype=pl.Float64).extend_constant(None, len(cells))
+    if cells.dtype == pl.String and not cells.str.contains(_MAY_BE_NUMBER).any():  # only words or times
+        return cells.cast(pl.Int64, strict=False)
     text = stripped(cells)
-    if not text.str.contains(r"^[^:a-zA-Z]*\d[^:]*$|(?i)inf|nan").any():  # words or times, and no number
-        return text.cast(pl.Int64, strict=False)
     if text.str.contains(r"[^\w.+-]").any():
         text = text.str.replace_all(r"^'|'$|[\s']+(\d{3})\b", "$1").str.replace("\u2212", "-", literal=True)
     if _groups_thousands(text, ","):

@@ -152,5 +152,5 @@ def _from_arrow(values: Any, name: str) -> pl.Series:
 
 
 def _whole_hours_or_utc(offset: str) -> str:
-    """Polars has no zone for an offset such as +05:30."""
+    """Replace an offset such as +05:30, for which polars has no zone."""
     return offset if offset.endswith(":00") else "UTC"
