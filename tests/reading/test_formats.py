@@ -221,7 +221,8 @@ def test_a_pause_between_packets_is_a_gap(tmp_path, wave, name):
     recording = read(tmp_path / name)
     assert recording.start == datetime.fromtimestamp(writers["UNIX_START"], UTC)
     assert recording.polarity == ("down" if name == "a.avro" else "up")
-    assert recording.locate([0, 10, 20, 30], 10)[1].tolist() == [250, 0, 0, 250]
+    present = [np.isfinite(recording.between(at, at + 10)[1]).sum() for at in (0, 10, 20, 30)]
+    assert present == [250, 0, 0, 250]
 
 
 def test_the_ecg_comes_on_the_time_axis_of_the_ppg(tmp_path, wave):

@@ -345,7 +345,7 @@ def test_a_start_above_the_samples_is_no_empatica_header(read_text, wave, offset
 
 def test_the_header_of_a_second_block_is_no_sample(read_text, wave):
     header = "Interval=\t0.04 s\nExcelDateTime=\t45292.5\t1/1/2024\nChannelTitle=\tPulse\nTopValue=\t9"
-    block = rows(lambda t, x: f"{t / 1000}\t{x}", wave)
-    recording = read_text(header, [*block, header, *block])
-    np.testing.assert_array_equal(recording.samples, np.r_[wave, wave])
+    first, second = (rows(lambda t, x: f"{t / 1000}\t{x}", part) for part in (wave, wave[::-1]))
+    recording = read_text(header, [*first, header, *second])
+    np.testing.assert_array_equal(recording.samples, np.r_[wave, wave[::-1]])
     assert recording.start is None  # the pause between the blocks is unknown

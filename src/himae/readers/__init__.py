@@ -27,6 +27,7 @@ from himae.readers.tables.files import kind_of, reading
 from himae.readers.tables.text import open_text
 from himae.readers.tables.typed import is_frame, open_frame
 from himae.readers.tabular import from_table
+from himae.signal.clock import agrees
 from himae.signal.clocktime import seconds_between
 from himae.signal.recording import Polarity, Recording
 
@@ -101,7 +102,7 @@ def read_with(source: Any, options: ReadOptions, name: str | None = None) -> Rec
         recording = _best_channel(reader, options, several)
     recording.name = name or ("recording" if is_object(source) else str(source))
     where = source if is_object(source) else Path(source).absolute()
-    recording.read_ecg = partial(_read_ecg, where, options, recording.start)
+    recording.read_ecg = partial(_read_ecg, where, options, recording.start, recording.duration)
     return recording
 
 
@@ -116,7 +117,7 @@ def _is_mne(source: object) -> bool:
 
 def _reader_of(source: Any) -> Reader:
     if is_frame(source):
-        return partial(from_table, open_frame(source, numbered=True))
+        return partial(_read_frame, source)
     if _is_mne(source):
         return partial(from_mne, source)
     if not isinstance(source, str | PathLike):
@@ -156,8 +157,8 @@ def _best_channel(reader: Reader, options: ReadOptions, several: SeveralChannels
     ) from None
 
 
-def _read_ecg(source: Any, options: ReadOptions, start: datetime | None) -> Recording | None:
-    """Read the first ECG lead onto the time axis of a PPG from `start`. It may have its own rate."""
+def _read_ecg(source: Any, options: ReadOptions, start: datetime | None, duration: float) -> Recording | None:
+    """Read the first ECG lead onto the time axis of the PPG. It may have its own rate and start."""
     for rate in dict.fromkeys((options.rate, None)):
         with suppress(InputError):
             ecg = _reader_of(source)(replace(options, rate=rate, channel=ANY_ECG))
@@ -165,8 +166,19 @@ def _read_ecg(source: Any, options: ReadOptions, start: datetime | None) -> Reco
             if start and ecg.start:
                 ecg.clock = replace(ecg.clock, times=ecg.clock.times + seconds_between(start, ecg.start))
                 ecg.start = start
+            elif not agrees(ecg.duration, duration):  # then the rate that was found is not its own
+                continue
             return ecg
     return None
+
+
+def _read_frame(frame: Any, options: ReadOptions) -> Recording:
+    table = open_frame(frame, numbered=True)
+    is_series = len(getattr(frame, "shape", ())) == 1
+    if is_series and options.channel is None:
+        *index, name = table.layout.names
+        table = table.named([*index, name if names_ppg(name) else "signal"])  # whatever its name suggests
+    return from_table(table, options)
 
 
 def _read_table(kind: str, path: Path, options: ReadOptions) -> Recording:

@@ -115,7 +115,8 @@ def nearest_rate(arrays: Mapping[str, Any], channel: str) -> float | None:
     """Return the rate that is stored nearest to the channel, unless its neighbours disagree."""
     rates: dict[tuple[int, bool], set[float]] = {}
     for name, value in arrays.items():
-        if not naming.names_rate(name.rpartition("/")[2]) or naming.names_other_sensor(name):
+        is_another_sensors = naming.names_other_sensor(name) and not naming.names_other_sensor(channel)
+        if not naming.names_rate(name.rpartition("/")[2]) or is_another_sensors:
             continue
         if (rate := _as_number(value)) is not None:
             nearness = (_kinship(name, channel.rstrip("0123456789 ")), naming.has(name, "ppg|bvp|pleth"))

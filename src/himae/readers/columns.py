@@ -76,9 +76,8 @@ class _Column:
     @cached_property
     def counts(self) -> bool:
         """Whether it mostly rises by one."""
-        return len(self.values) > 2 and np.count_nonzero(np.diff(self.values) == 1) > 0.9 * (
-            len(self.values) - 1
-        )
+        steps = np.diff(self.values)
+        return len(steps) > 1 and np.count_nonzero(steps == 1) > 0.9 * len(steps)
 
 
 def choose_columns(table: Table, device: Device, options: ReadOptions) -> Columns:
@@ -89,7 +88,8 @@ def choose_columns(table: Table, device: Device, options: ReadOptions) -> Column
     ]
     clocks = _clocks(columns, table.layout.names, options)
     time = _choose_time(columns, clocks, device, options)
-    others = [column for column in columns if column not in clocks and column is not time]
+    event = next((column for column in columns if matches(device.event, column.name)), None)
+    others = [column for column in columns if column not in (*clocks, time, event)]
     counters = [column for column in others if len(columns) > 1 and _is_counter(column)]
     rates = [c for c in others if naming.names_rate(c.name) and len(np.unique(c.values)) == 1]
     person = next((column for column in others if naming.names_person(column.name)), None)
@@ -108,7 +108,7 @@ def choose_columns(table: Table, device: Device, options: ReadOptions) -> Column
         counter=counters[0].at if counters and not (time or source or person) else None,
         source=_position(source),
         status=_position(_status_of(channel, others)),
-        event=next((column.at for column in others if matches(device.event, column.name)), None),
+        event=_position(event),
         person=_position(person),
         person_id=person_id,
         rate=float(rates[0].values[0]) if rates else None,

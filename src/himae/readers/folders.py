@@ -25,6 +25,7 @@ _NO_RECORDINGS = re.compile(
     r"(readme|licen[cs]e|changelog|sha\d+sums|md5sums|manifest)([\W_].*)?|info|notes|metadata"
     r"|.*_timesync(s|map)"  # EmotiBit
     r"|participants|sub-.*_(events|physioevents|scans|sessions|channels|stim|beh)"  # BIDS
+    r"|sub-.*_recording-(resp|breath|trigger|eye)[^_]*_physio"
 )
 _MIMIC_NUMERICS = re.compile(r"(\d{7,8}|p\d{6}-[\d-]+)n\.(hea|csv\.gz)")
 _SIBLINGS = {  # the PPG file of an export, and the files of other sensors beside it

@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Callable
 from dataclasses import replace
-from datetime import datetime
+from datetime import datetime, time, timedelta
 
 import numpy as np
 import polars as pl
@@ -114,11 +114,26 @@ def _labchart(table: Table, lines: list[str]) -> Described | None:
     rate = start = None
     if interval := re.fullmatch(rf"({_NUMBER}) ?(m?)s", " ".join(settings.get("Interval=", []))):
         rate = _rate_of(interval[1], 1e-3 if interval[2] else 1.0)
-    days = re.match(_NUMBER, " ".join(settings.get("ExcelDateTime=", [])))
-    from_the_beginning = width == len(titles) or table.head_numbers[0].head(1).to_list() == [0]
-    if days and from_the_beginning:
-        start = dated(_float(days[0]), DAY)
+    if days := re.match(_NUMBER, " ".join(settings.get("ExcelDateTime=", []))):  # when the block began
+        first_s = _first_number(table, width - len(titles) - 1) if width > len(titles) else 0
+        counts_from_block = first_s == 0 or settings.get("TimeFormat=") == ["StartOfBlock"]
+        if first_s is not None and counts_from_block:
+            start = dated(_float(days[0]) + first_s / DAY, DAY)
     return table.named(names), Device("LabChart", rate=rate, start=start)
+
+
+def _siemens(table: Table, lines: list[str]) -> Described | None:
+    """Read the day of the scan. The time column counts ticks since its midnight."""
+    day = next(filter(None, (re.match(r"ScanDate\W+(\d{8})_(\d{6})", line) for line in lines)), None)
+    device = device_by_columns(table) if day else None
+    if not day or not device or not device.time_unit:
+        return None
+    scanned, ticks = parse_moment(f"{day[1]}T{day[2]}"), _first_number(table, 0)
+    if not scanned or ticks is None or not 0 <= ticks * device.time_unit < DAY:
+        return None
+    start = datetime.combine(scanned, time()) + timedelta(seconds=ticks * device.time_unit)
+    is_same_day = abs(start - scanned) < timedelta(hours=12)
+    return table, replace(device, start=start if is_same_day else None)
 
 
 def _acqknowledge(table: Table, lines: list[str]) -> Described | None:
@@ -146,8 +161,10 @@ def _biosppy(table: Table, lines: list[str]) -> Described | None:
     """Read comments of the form `Key:= value`."""
     if not lines or "Simple Text Format" not in lines[0]:
         return None
-    labels = next((line.partition(":=")[2].strip() for line in lines if "Labels:=" in line), "")
-    return table.named(labels.split() if len(table.head) > 1 else [labels]), Device("BioSPPy")
+    settings = dict(re.findall(r"(\w+):= *(.*)", "\n".join(lines)))
+    labels = settings.get("Labels", "")
+    names = labels.split() if len(table.head) > 1 else [labels]
+    return table.named(names), Device("BioSPPy", start=parse_moment(settings.get("Date", "")))
 
 
 _HEADERS: tuple[Callable[[Table, list[str]], Described | None], ...] = (
@@ -155,12 +172,17 @@ _HEADERS: tuple[Callable[[Table, list[str]], Described | None], ...] = (
     _labchart,
     _acqknowledge,
     _biosppy,
+    _siemens,
     _empatica,
 )
 
 
 def _float(text: str) -> float:
     return float(text.replace(",", "."))
+
+
+def _first_number(table: Table, column: int) -> float | None:
+    return next(iter(table.head_numbers[column]), None)
 
 
 def _rate_of(interval: str, unit: float) -> float | None:

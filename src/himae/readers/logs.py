@@ -2,6 +2,9 @@
 
 import json
 import re
+from contextlib import suppress
+from dataclasses import replace
+from datetime import datetime, timedelta
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -32,22 +35,30 @@ def read_siemens(path: Path, options: ReadOptions) -> Recording:
     """Read the pulse log of a Siemens MRI scanner.
 
     After four settings come the samples, up to 5003. Among them are triggers (5000, 6000) and notes (from
-    5002 to 6002). The times in the footer tell which of the scanners' rates it has.
+    5002 to 6002). A note may state the rate. Otherwise the times in the footer tell which rate it is.
     """
     choose_channel(["PULS"], options.channel)
     content = b"".join(plain_chunks(path))
+    stated = re.search(rb"PULS_SAMPLES_PER_SECOND = (\d{1,5})\b", content[:1024])
     content = re.sub(rb"(?s)\b5002\b.{0,4096}?\b6002\b", b" ", content)
     body, *footer = re.split(rb"\b5003\b", content, maxsplit=1)
     with reading("Siemens pulse log"):
         values = np.loadtxt([body.replace(b"\r", b" ").replace(b"\n", b" ")], dtype=np.int64, ndmin=1)
     samples = values[4:][values[4:] < _SIEMENS_MARKERS]
 
-    rate = None
-    times = re.search(rb"LogStartMDHTime:\s*(\d{1,9})\s+LogStopMDHTime:\s*(\d{1,9})", b"".join(footer))
-    if times and options.rate is None:
-        seconds = (int(times[2]) - int(times[1])) % 86_400_000 / 1000
-        rate = next((rate for rate in _SIEMENS_RATES if agrees(len(samples), rate * seconds)), None)
+    rate = float(stated[1]) if stated else None
+    if rate is None and options.rate is None:
+        rate = _rate_by_footer(len(samples), b"".join(footer))
     return options.recording(samples, rate, channel="PULS", source="Siemens MRI log")
+
+
+def _rate_by_footer(length: int, footer: bytes) -> float | None:
+    """Find the scanners' rate that fits the start and the stop, which are in ms since midnight."""
+    times = re.search(rb"LogStartMDHTime:\s*(\d{1,9})\s+LogStopMDHTime:\s*(\d{1,9})", footer)
+    if not times:
+        return None
+    seconds = (int(times[2]) - int(times[1])) % 86_400_000 / 1000
+    return next((rate for rate in _SIEMENS_RATES if agrees(length, rate * seconds)), None)
 
 
 def read_emotibit(path: Path, options: ReadOptions) -> Recording:
@@ -67,10 +78,19 @@ def read_emotibit(path: Path, options: ReadOptions) -> Recording:
     frame = pl.DataFrame(packets, schema=["time (ms)", tag], orient="row")
     frame = frame.with_columns(pl.col(tag).str.split(",")).explode(tag, empty_as_null=False)
     columns = frame.cast({tag: pl.Float64}, strict=False).get_columns()
-    device = Device("EmotiBit", channels=tag.lower())
-    return from_device_table(
-        Table.of("text", columns), device, ReadOptions(options.rate, None, options.polarity)
-    )
+    device = Device("EmotiBit", channels=tag.lower(), start=_emotibit_time(path, packets[0][0]))
+    return from_device_table(Table.of("text", columns), device, replace(options, channel=None, time=None))
+
+
+def _emotibit_time(path: Path, stamp: int) -> datetime | None:
+    """Date a stamp by the first packet that holds the local time of the computer that began the recording."""
+    first_block = next(text_blocks(partial(open_plain, path)))
+    found = re.search(rb"^(\d{1,15}),\d+,1,(?:RB|TL),\d+,\d+,([\d_-]+)", first_block, re.MULTILINE)
+    if found:
+        with suppress(ValueError, OverflowError):
+            moment = datetime.strptime(found[2].decode(), "%Y-%m-%d_%H-%M-%S-%f")
+            return moment + timedelta(milliseconds=stamp - int(found[1]))
+    return None
 
 
 def read_bids(path: Path, options: ReadOptions) -> Recording:

@@ -7,7 +7,8 @@ from functools import lru_cache
 from himae.readers.tables import normalise_name
 from himae.signal.recording import Polarity
 
-_PPG = r"\w*ppg\w*|bvp|\w*pleth\w*|pulsewave\w*|optical"
+# PPGED is a Biopac amplifier, whose name stands in that of its skin conductance too.
+_PPG = r"(?!ppged)\w*ppg\w*|bvp|\w*pleth\w*|pulsewave\w*|optical"
 _COLOUR = r"green|grn|red|ir|infrared|nir|blue|led\w?|nm"
 _WAVE = (
     r"pulse?|cardiac|wave(form)?|signal|sig|values?|val|data|raw|adc|amplitude|intensity|brightness|ch"

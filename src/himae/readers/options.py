@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from himae.errors import InputError, UsageError
 from himae.signal.clock import Clock, check_rate, check_stated_rate
-from himae.signal.clocktime import in_zone, zone_named
+from himae.signal.clocktime import in_zone, is_real_date, zone_named
 from himae.signal.recording import Polarity, Recording, check_options
 
 BEST = "best"
@@ -18,11 +18,6 @@ ANY_ECG = "\0ecg"
 """As a channel: the first lead of an electrocardiogram. No user can type it."""
 
 TIME_UNITS = {"ns": 1e-9, "us": 1e-6, "ms": 1e-3, "s": 1.0, "min": 60.0, "h": 3600.0, "d": 86400.0}
-
-# Devices with no clock, and tools that hide a date, write the first day of one of these years.
-_PLACEHOLDER_YEARS = (1985, 2000, 2001)
-_FIRST_REAL_YEAR = 1971
-_LAST_REAL_YEAR = 2300  # MIMIC moves its dates by centuries, and keeps the time of day
 
 
 @dataclass(frozen=True)
@@ -90,10 +85,3 @@ class ReadOptions:
                 "or name the column of timestamps with `time=`"
             )
         return self.rate
-
-
-def is_real_date(start: datetime) -> bool:
-    """Say whether a start is a date, and not elapsed time or a stand-in that only looks like one."""
-    if not _FIRST_REAL_YEAR <= start.year <= _LAST_REAL_YEAR:
-        return False
-    return not (start.year in _PLACEHOLDER_YEARS and (start.month, start.day) == (1, 1))

@@ -66,7 +66,7 @@ def _cohort(path: Path, file: Any) -> Precut | None:
     columns = [_column(name, datasets[name]) for name in per_window if kinds[name] in "biufSO"]
     if len({column.name for column in columns}) < len(columns):
         raise InputError("two of its datasets have the same name but for letter case: rename one")
-    rows = pl.DataFrame(columns, height=count)
+    rows = pl.DataFrame(columns) if columns else pl.DataFrame(height=count)
 
     def take(indices: NDArray) -> NDArray:
         first, last = indices[0], indices[-1]

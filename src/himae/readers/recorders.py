@@ -82,9 +82,8 @@ def read_vital(path: Path, options: ReadOptions) -> Recording:
     """Read a file of VitalDB's Vital Recorder."""
     if not sum(map(len, plain_chunks(path))):  # this also holds it to the limit on packing
         raise InputError("the file is empty")
-    waves = {
-        n: track for n, track in _vital_file(path, header_only=True).trks.items() if track.type == _VITAL_WAVE
-    }
+    tracks = _vital_file(path, header_only=True).trks
+    waves = {name: track for name, track in tracks.items() if track.type == _VITAL_WAVE}
     names = list(waves)
     name = names[choose_waveform(names, [track.srate for track in waves.values()], options.channel)]
     file = _vital_file(path, track_names=[name])
@@ -92,8 +91,11 @@ def read_vital(path: Path, options: ReadOptions) -> Recording:
     packets = sorted(track.recs, key=lambda packet: packet["dt"])
     starts, values = [packet["dt"] for packet in packets], [packet["val"] for packet in packets]
     samples, clock, start = _joined(starts, values, float(track.srate))
-    if track.fmt not in _VITAL_FLOATS and track.gain:
-        samples = samples * track.gain + track.offset
+    if track.fmt not in _VITAL_FLOATS:
+        if len(packets) == 1:  # a packed file fills its holes with the last number that the format has
+            limits = np.iinfo(values[0].dtype)
+            samples[samples == (limits.min or limits.max)] = np.nan
+        samples = samples * (track.gain or 1) + track.offset
     return options.recording(
         np.where(samples > _VITAL_LARGEST, np.nan, samples),
         clock.rate,

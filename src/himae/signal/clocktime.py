@@ -14,6 +14,11 @@ from himae.errors import UsageError
 
 _ISO = "%Y-%m-%dT%H:%M:%S%.3f"
 
+# Devices with no clock, and tools that hide a date, write the first day of one of these years.
+_PLACEHOLDER_YEARS = (1985, 2000, 2001)
+_FIRST_REAL_YEAR = 1971
+_LAST_REAL_YEAR = 2300  # MIMIC moves its dates by centuries, and keeps the time of day
+
 
 def zone_named(name: str) -> tzinfo:
     """Look up a time zone such as Europe/Berlin or UTC, or a fixed offset such as +05:30."""
@@ -25,6 +30,13 @@ def zone_named(name: str) -> tzinfo:
         raise UsageError(
             f"`timezone=` names no known zone: {name!r}. Give one such as Europe/Berlin, UTC or +05:30"
         ) from error
+
+
+def is_real_date(start: datetime) -> bool:
+    """Say whether a start is a date, and not elapsed time or a stand-in that only looks like one."""
+    if not _FIRST_REAL_YEAR <= start.year <= _LAST_REAL_YEAR:
+        return False
+    return not (start.year in _PLACEHOLDER_YEARS and (start.month, start.day) == (1, 1))
 
 
 def in_zone(moment: datetime, zone: tzinfo | None) -> datetime:

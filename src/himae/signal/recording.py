@@ -20,6 +20,7 @@ from himae.signal.clock import (
     check_span,
     check_stated_rate,
 )
+from himae.signal.clocktime import is_real_date, time_at
 from himae.signal.timing import fit_timeline
 
 if TYPE_CHECKING:
@@ -39,7 +40,7 @@ class Recording:
     ----------
     samples : array-like
         One dimension of numbers, with NaN where a sample is missing. They are held read-only as float64,
-        and never flipped. The holes in a pandas Series' index of datetimes or timedeltas are kept.
+        and never flipped. A pandas Series' index of datetimes or timedeltas gives the holes and the start.
     rate : float
         Samples a second, from 15 to 20,000.
     polarity : {"up", "down"}, optional
@@ -112,6 +113,8 @@ class Recording:
         self.samples = as_samples(timeline.fill(self.samples))
         self.clock = timeline.clock
         self.rate = timeline.clock.rate
+        if self.start is None and index.dtype.kind == "M" and is_real_date(index[0]):
+            self.start = time_at(index[0].to_pydatetime(warn=False), timeline.origin)
 
     def __repr__(self) -> str:
         length = f"{self.duration:.4g} s" if self.duration < 600 else timedelta(seconds=round(self.duration))

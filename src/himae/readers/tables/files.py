@@ -58,6 +58,8 @@ def reading(kind: str) -> Iterator[None]:
         raise
     except PermissionError as error:
         raise InputError("permission to read it is denied: check its access rights") from error
+    except MemoryError as error:
+        raise InputError("needs more memory than is free, or is damaged: split it, or copy it again") from error
     except (Exception, PanicException) as error:
         detail = str(error).strip().partition("\n")[0] or type(error).__name__
         raise damaged(kind, detail[:120]) from error

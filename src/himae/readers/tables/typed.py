@@ -135,7 +135,7 @@ def _from_pandas(column: Any, label: object) -> pl.Series:
     try:
         values = pyarrow.array(column, from_pandas=True)
     except (pyarrow.ArrowException, OverflowError):  # objects of several types
-        values = pyarrow.array(column.astype(str), mask=pyarrow.array(column.isna()))
+        values = pyarrow.array(column.astype("string"))
     return _from_arrow(values, name)
 
 
