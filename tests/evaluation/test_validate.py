@@ -189,10 +189,11 @@ def test_beats_are_scored_against_an_ecg_on_its_own_clock(write_recording, tmp_p
     beats = write_recording(tmp_path / "a.csv", 180, "pvc", seed=7).beats
     pl.DataFrame({"time_s": beats.times + 31.0, "symbol": beats.kinds}).write_csv(tmp_path / "ecg.csv")
     (tmp_path / "manifest.csv").write_text("path,person_id,polarity,beats\na.csv,a,up,ecg.csv\n")
-    result = himae.validate(tmp_path / "manifest.csv", "beats", tmp_path / "out", resamples=50)
+    result = himae.validate(tmp_path / "manifest.csv", "heart_rate", tmp_path / "out", resamples=50)
     assert result.clocks["offset_s"].item() == pytest.approx(-31, abs=0.3)
     assert result.beat_detection["kind"].to_list() == ["any", "pvc"]
     assert result.beat_detection["f1"][0] > 0.9
+    assert result.regression["mae"].item() < 5
 
 
 @pytest.mark.parametrize(

@@ -5,13 +5,15 @@ from collections.abc import Iterator
 import numpy as np
 import polars as pl
 
+from himae.cohorts.columns import BEATS
 from himae.evaluation.predictions import READY
 from himae.evaluation.scored import Row, estimate
 from himae.stats.bootstrap import Bootstrap, count_clusters, ratio
 from himae.stats.matching import match_events
 
-BEATS = "beats"  # the task's name
+HEART_RATE = "heart_rate"
 TOLERANCE_S = 0.15
+LONGEST_INTERVAL_S = 3.0  # of a heart rate's beats
 LONGEST_PAUSE_S = 5.0  # a longer one in the reference is taken for a stretch that nobody annotated
 
 
@@ -34,6 +36,21 @@ def count_beats(found: pl.DataFrame, reference: pl.DataFrame) -> Iterator[Row]:
             "found": int(is_found.sum()),
             "matched": matched,
         }
+
+
+def heart_rates(reference: pl.DataFrame, start_s: np.ndarray, seconds: float) -> pl.Series:
+    """Return each window's heart rate by the mean interval of its reference beats; null if any is missing."""
+    times = np.sort(reference["time_s"].to_numpy())
+    first = np.searchsorted(times, start_s)
+    last = np.searchsorted(times, start_s + seconds) - 1
+    holes_so_far = np.cumsum(np.diff(times, prepend=times[:1]) > LONGEST_INTERVAL_S)
+    rates = np.full(len(start_s), np.nan)
+    usable = np.flatnonzero(last > first)
+    first, last = first[usable], last[usable]
+    span = times[last] - times[first]
+    is_whole = (holes_so_far[last] == holes_so_far[first]) & (span >= seconds / 2)
+    rates[usable[is_whole]] = 60 * (last - first)[is_whole] / span[is_whole]
+    return pl.Series(HEART_RATE, rates, nan_to_null=True)
 
 
 def beat_detection(counts: pl.DataFrame, resamples: int, seed: int) -> Iterator[Row]:

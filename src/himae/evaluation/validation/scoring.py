@@ -14,6 +14,7 @@ from himae.analysis.jobs import Running
 from himae.analysis.scoring import Scorer
 from himae.cohorts.annotations import Annotations
 from himae.cohorts.cohort import column_named
+from himae.cohorts.columns import BEATS
 from himae.cohorts.labels import SLACK_S
 from himae.cohorts.manifest import Entry, read_entries
 from himae.cohorts.prepare import Data, open_data
@@ -24,7 +25,7 @@ from himae.evaluation.blocks import passing_gate, score_windows
 from himae.evaluation.folder import data_files
 from himae.evaluation.labels import shown_heads
 from himae.evaluation.scored import Row
-from himae.evaluation.validation.beats import count_beats
+from himae.evaluation.validation.beats import HEART_RATE, count_beats, heart_rates
 from himae.evaluation.validation.outputs import NONE
 from himae.models.model import Model
 from himae.observer import Observer, Outcome
@@ -154,6 +155,11 @@ def _labelled_rows(annotations: Annotations, request: Request) -> pl.DataFrame:
         start_s = _with_usual_windows_between(rows["start_s"].to_numpy(), source)
         rows = annotations.label(pl.DataFrame({"start_s": start_s}))
     rows = rows.with_columns(recording=pl.lit(entry.input.name))
+    if HEART_RATE not in rows.columns and entry.intervals is not None and BEATS in entry.intervals.columns:
+        reference = annotations.beats
+        start_s = rows["start_s"].to_numpy()
+        rates = None if reference is None else heart_rates(reference, start_s, source.conditioning.seconds)
+        rows = rows.with_columns(heart_rate=rates)
     for name in request.by:
         if name not in rows.columns:
             rows = rows.with_columns(_derived_group(name, source, rows))

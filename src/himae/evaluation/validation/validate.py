@@ -13,6 +13,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from himae.analysis.jobs import Running
+from himae.cohorts.columns import BEATS
 from himae.cohorts.identity import check_distinct, check_people
 from himae.cohorts.prepare import Data
 from himae.cohorts.seen import check_unseen, find_overlap
@@ -32,7 +33,7 @@ from himae.evaluation.predictions import OWN_THRESHOLD, REQUIRED, read_predictio
 from himae.evaluation.scored import Row
 from himae.evaluation.subgroups import groups_of
 from himae.evaluation.tasks import Method, Task, split_tasks
-from himae.evaluation.validation.beats import BEATS, beat_detection
+from himae.evaluation.validation.beats import beat_detection
 from himae.evaluation.validation.drift import drift
 from himae.evaluation.validation.outputs import TaskScores, WindowIndex, first_windows
 from himae.evaluation.validation.people import participant_operating_point, people_table, rejections
