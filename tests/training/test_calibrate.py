@@ -6,12 +6,6 @@ import himae
 
 
 @pytest.fixture(scope="module")
-def table(manifest):
-    table = pl.read_csv(manifest, infer_schema=False)
-    return table.with_columns(path=f"{manifest.parent}/" + pl.col("path"))
-
-
-@pytest.fixture(scope="module")
 def calibrated(store, tmp_path_factory):
     return himae.calibrate(store, "af", tmp_path_factory.mktemp("calibrated"), specificity=0.8)
 

@@ -88,10 +88,8 @@ def test_an_interrupted_study_keeps_its_finished_runs(store, tmp_path, monkeypat
     assert len(calls) == 4
 
 
-def test_ppg_adds_to_the_covariates_only_where_it_knows_more(manifest, tmp_path):
-    table = pl.read_csv(manifest, infer_schema=False).with_columns(
-        path=f"{manifest.parent}/" + pl.col("path"), twice_age=2 * pl.col("age").cast(int)
-    )
+def test_ppg_adds_to_the_covariates_only_where_it_knows_more(table, tmp_path):
+    table = table.with_columns(twice_age=2 * pl.col("age").cast(int))
     options = {"regimes": ["frozen"], "stages": False, "folds": 3, "report": False}
     gains = himae.study(table, ["af", "twice_age"], tmp_path, **options).added_value
     rhythm, age = gains.filter(level="participant").to_dicts()

@@ -62,12 +62,9 @@ def test_the_threshold_reaches_its_target_and_is_never_tiny(store, tmp_path):
         assert threshold >= cohort.targets[split["train"], 0].mean()
 
 
-def test_figures_have_intervals_where_there_are_enough_people(cli, manifest, tmp_path):
-    table = pl.read_csv(manifest, infer_schema=False).with_columns(
-        path=f"{manifest.parent}/" + pl.col("path"),
-        split=pl.Series(["test"] * 12 + ["val"] * 4 + ["train"] * 8),
-    )
-    table.write_csv(tmp_path / "manifest.csv")
+def test_figures_have_intervals_where_there_are_enough_people(cli, table, tmp_path):
+    split = pl.Series(["test"] * 12 + ["val"] * 4 + ["train"] * 8)
+    table.with_columns(split=split).write_csv(tmp_path / "manifest.csv")
     options = (
         "--label",
         "fibrillation=rhythm",
@@ -103,15 +100,21 @@ def test_a_head_added_to_screen_changes_none_of_its_outputs(store, tmp_path):
     )
 
 
-def test_retraining_a_head_of_screen_does_not_flag_more_healthy_windows(store, tmp_path):
+def test_a_few_people_do_not_change_a_head_of_screen(store, tmp_path):
     model, screen = himae.train(store, "af", tmp_path, model="screen"), himae.load("screen")
-    assert model.config.outputs == screen.config.outputs
+    assert np.array_equal(model.arrays["linear.weight"], screen.arrays["linear.weight"])
     assert model.config.head("af").threshold >= screen.config.head("af").threshold
-    healthy = np.vstack([unseen("sinus", heart_rate) for heart_rate in (45, 75, 130)])
-    ours, theirs = (
-        sum(one.score(healthy)["af"] >= one.config.head("af").threshold) for one in (model, screen)
+
+
+def test_a_head_is_corrected_where_validation_clearly_favours_that(table, tmp_path):
+    screen = himae.load("screen")
+    blind = himae.Model(
+        screen.config, screen.arrays | {"linear.weight": screen.arrays["linear.weight"].copy()}
     )
-    assert ours <= theirs + 1
+    blind.arrays["linear.weight"][screen.config.outputs.index("af")] = 0
+    split = table.with_columns(split=pl.Series(["val"] * 12 + ["train"] * 12))
+    model = himae.train(split, "af", tmp_path, model=blind)
+    assert model.config.provenance["results"]["validation"]["af"]["auroc"] > 0.8
 
 
 def test_fine_tuning_says_what_it_drops(cli, store, tmp_path):

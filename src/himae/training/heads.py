@@ -15,6 +15,7 @@ from himae.errors import UsageError
 from himae.evaluation.blocks import map_windows
 from himae.models.config import Config, Head
 from himae.models.gate import Gate
+from himae.models.heads import activate
 from himae.models.model import Model, load
 from himae.nn import Encoder, PooledEncoder
 from himae.nn.devices import pick_device
@@ -22,6 +23,7 @@ from himae.nn.weights import to_arrays
 from himae.observer import Observer
 from himae.training.finetune import fine_tune
 from himae.training.probe import Features, Readout, fit_probe
+from himae.training.scoring import is_clearly_better
 from himae.training.settings import Training
 
 CHECKED_WINDOWS = 2000  # at most, in the comparison of int8 with fp32
@@ -47,30 +49,41 @@ def lost_outputs(start: Model, cohort: Cohort) -> list[str]:
 def add_heads(start: Model, cohort: Cohort, split: Split, settings: Training, observer: Observer) -> Model:
     """Fit heads beside the starting model's own, whose weights stay as they are.
 
-    A label that names one of its heads refines that head, which keeps its threshold for now.
+    A label that names one of its heads learns a correction to that head. A correction that helps on one
+    cohort can do harm on other signal, so it is kept only if validation clearly favours it.
     """
-    config = start.config
-    _refuse_reserved(config, cohort.heads)
-    layers = _layers_of(start)
-    heads = {head.name: head for head in config.heads}
-    refined = [head.name for head in cohort.heads if _is_same_task(heads.get(head.name), head)]
+    _refuse_reserved(start.config, cohort.heads)
+    readouts = _readouts_of(start)
+    heads = {head.name: head for head in start.config.heads}
+    existing = [head.name for head in cohort.heads if _is_same_task(heads.get(head.name), head)]
     running = load(start, pick_device(settings.device))
 
-    def examples(indices: NDArray) -> Features:
+    def features_of(indices: NDArray) -> Features:
         features = map_windows(running.features, cohort.store, indices, observer)
-        return Features(features, cohort.targets[indices], {name: layers[name](features) for name in refined})
+        offsets = {name: readouts[name](features) for name in existing}
+        return Features(features, cohort.targets[indices], offsets)
 
-    fitted = fit_probe(cohort.heads, examples(split["train"]), examples(split["validation"]))
-    for head in cohort.heads:
-        weight, bias = fitted[head.name]
-        if head.name in refined:
-            weight = weight + layers[head.name].weight
-            bias = bias + layers[head.name].bias
+    validation = features_of(split["validation"])
+    people = cohort.groups(split["validation"]).to_numpy()
+    fitted = fit_probe(cohort.heads, features_of(split["train"]), validation)
+    for head, truth in zip(cohort.heads, validation.targets.T, strict=True):
+        name = head.name
+        if name not in existing:
+            heads[name], readouts[name] = head, fitted[name]
+            continue
+        old = readouts[name]
+        corrected = Readout(old.weight + fitted[name].weight, old.bias + fitted[name].bias)
+        new_scores, old_scores = (activate([head], one(validation.features)) for one in (corrected, old))
+        if is_clearly_better(head, new_scores, old_scores, truth, people):
+            readouts[name] = corrected
+            observer.note(f"{name} is now fitted to signal like this cohort's. Validate it on any other.")
         else:
-            heads[head.name] = head
-        layers[head.name] = Readout(weight, bias)
-    config = replace(config, heads=tuple(heads.values()), int8_check=None)
-    return Model(config, start.arrays | _linear_arrays(layers))
+            observer.note(
+                f"{name} keeps its weights, since new ones are not clearly better on the validation "
+                f'participants. To learn it afresh, give it another name: `labels="my_{name}=COLUMN"`.'
+            )
+    config = replace(start.config, heads=tuple(heads.values()), int8_check=None)
+    return Model(config, start.arrays | _linear_arrays(readouts))
 
 
 def probe(start: Model, cohort: Cohort, split: Split, settings: Training, observer: Observer) -> Model:
@@ -78,15 +91,15 @@ def probe(start: Model, cohort: Cohort, split: Split, settings: Training, observ
     config = _new_config(start, cohort, settings)
     running = load(start, pick_device(settings.device))
 
-    def examples(indices: NDArray) -> Features:
+    def features_of(indices: NDArray) -> Features:
         features = map_windows(
             partial(running.embed_conditioned, pooling=config.pooling), cohort.store, indices, observer
         )
         return Features(features, cohort.targets[indices])
 
-    layers = fit_probe(cohort.heads, examples(split["train"]), examples(split["validation"]))
+    readouts = fit_probe(cohort.heads, features_of(split["train"]), features_of(split["validation"]))
     encoder = {name: array for name, array in start.arrays.items() if name.startswith("encoder.")}
-    return Model(config, encoder | _linear_arrays(layers))
+    return Model(config, encoder | _linear_arrays(readouts))
 
 
 def train_whole(
@@ -114,9 +127,9 @@ def checked_in_int8(
     if not kept_from:
         return model.with_int8_check(windows)
 
-    layers = _layers_of(model)
+    readouts = _readouts_of(model)
     heads = tuple(model.config.head(head.name) for head in cohort.heads)
-    arrays = model.arrays | _linear_arrays({head.name: layers[head.name] for head in heads})
+    arrays = model.arrays | _linear_arrays({head.name: readouts[head.name] for head in heads})
     new_heads_alone = Model(replace(model.config, heads=heads, gate=None, polarity=None), arrays)
     checked = new_heads_alone.with_int8_check(windows)
     if checked.precision != "int8":
@@ -159,17 +172,17 @@ def _is_same_task(old: Head | None, new: Head) -> bool:
     return old.classes in (new.classes, ("0", "1"))
 
 
-def _layers_of(model: Model) -> dict[str, Readout]:
+def _readouts_of(model: Model) -> dict[str, Readout]:
     weight, bias = model.arrays["linear.weight"], model.arrays["linear.bias"]
-    layers = {}
+    readouts = {}
     for head in model.config.heads:
         rows = [model.config.outputs.index(name) for name in head.outputs]
-        layers[head.name] = Readout(weight[rows], bias[rows])
-    return layers
+        readouts[head.name] = Readout(weight[rows], bias[rows])
+    return readouts
 
 
-def _linear_arrays(layers: dict[str, Readout]) -> dict[str, NDArray]:
+def _linear_arrays(readouts: dict[str, Readout]) -> dict[str, NDArray]:
     return {
-        "linear.weight": np.vstack([layer.weight for layer in layers.values()]),
-        "linear.bias": np.concatenate([layer.bias for layer in layers.values()]),
+        "linear.weight": np.vstack([readout.weight for readout in readouts.values()]),
+        "linear.bias": np.concatenate([readout.bias for readout in readouts.values()]),
     }

@@ -10,12 +10,14 @@ from himae.evaluation.operating import rates
 from himae.evaluation.scored import Row, ScoredSet
 from himae.evaluation.tasks import Method
 from himae.models.config import Head
-from himae.stats.bootstrap import Bootstrap
+from himae.stats.bootstrap import Bootstrap, interval
 from himae.stats.ranking import Ranking
 from himae.stats.thresholds import confusion
 
 Scores = Mapping[str, NDArray]
 """Each output's scores, by its name."""
+
+TRAINED = Method("model", "trained")
 
 
 def selection_score(heads: Sequence[Head], scores: Scores, targets: NDArray) -> float:
@@ -40,13 +42,26 @@ def figures(heads: Sequence[Head], scores: Scores, targets: NDArray, people: NDA
     """
     results = {}
     for head, truth in zip(heads, targets.T, strict=True):
-        known = np.isfinite(truth)
-        if _can_judge(head, truth[known]):
-            _, person = np.unique(people[known], return_inverse=True)
-            known_scores = {name: scores[name][known].astype(float) for name in head.outputs}
-            row = _head_figures(head, known_scores, truth[known], Bootstrap.draw(person))
-            results[head.name] = without_nan(row)
+        tasks = _scored_sets(head, scores, truth, people)
+        if not tasks:
+            continue
+        rarest = min(tasks, key=lambda task: task.has_intervals)
+        row = rarest.estimate(rarest.metric, _mean_performance(tasks))
+        if head.threshold is not None:
+            counts = confusion(rarest.labels, rarest.scores[TRAINED] >= head.threshold, rarest.bootstrap)
+            row |= rates(rarest, {name: counts[name] for name in ("sensitivity", "specificity")})
+        results[head.name] = without_nan(row)
     return results
+
+
+def is_clearly_better(head: Head, new: Scores, old: Scores, truth: NDArray, people: NDArray) -> bool:
+    """Tell whether the 95% interval over `people` of a head's gain in AUROC or MAE lies above 0."""
+    ours, theirs = (_scored_sets(head, scores, truth, people) for scores in (new, old))
+    if not ours or not all(task.has_intervals for task in ours):
+        return False
+    difference = _mean_performance(ours) - _mean_performance(theirs)
+    least_gain, _ = interval(-difference if head.kind == "regression" else difference)
+    return least_gain > 0
 
 
 def without_nan(row: Row) -> Row:
@@ -54,20 +69,22 @@ def without_nan(row: Row) -> Row:
     return {name: None if value is None or np.isnan(value) else value for name, value in row.items()}
 
 
-def _head_figures(head: Head, scores: Scores, truth: NDArray, bootstrap: Bootstrap) -> Row:
-    method = Method(head.name, "trained")
-    tasks = [
-        ScoredSet(head.kind != "regression", labels, {method: values}, bootstrap)
+def _scored_sets(head: Head, scores: Scores, truth: NDArray, people: NDArray) -> list[ScoredSet]:
+    """Return the labelled windows once for each output that they can judge, with the same resamples."""
+    known = np.isfinite(truth)
+    if not known.any():
+        return []
+    _, person = np.unique(people[known], return_inverse=True)
+    bootstrap = Bootstrap.draw(person)
+    return [
+        ScoredSet(head.kind != "regression", labels[known], {TRAINED: values[known].astype(float)}, bootstrap)
         for _, labels, values in one_against_rest(head, scores, truth)
-        if _can_judge(head, labels)
+        if _can_judge(head, labels[known])
     ]
-    replicates = np.mean([task.performance(method) for task in tasks], axis=0)
-    rarest = min(tasks, key=lambda task: task.has_intervals)
-    row = rarest.estimate(rarest.metric, replicates)
-    if head.threshold is not None:
-        counts = confusion(truth, scores[head.name] >= head.threshold, bootstrap)
-        row |= rates(rarest, {name: counts[name] for name in ("sensitivity", "specificity")})
-    return row
+
+
+def _mean_performance(tasks: list[ScoredSet]) -> NDArray:
+    return np.mean([task.performance(TRAINED) for task in tasks], axis=0)
 
 
 def _can_judge(head: Head, truth: NDArray) -> bool:
