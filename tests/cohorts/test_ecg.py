@@ -8,8 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import himae
-from himae.cohorts.alignment import align
-from himae.cohorts.ecg import read_annotations
+from himae.cohorts.ecg.alignment import align
+from himae.cohorts.ecg.files import read_annotations
 from himae.cohorts.manifest import read_entries
 from himae.readers.sources import open_source
 from himae.signal.conditioning import Conditioning
@@ -67,6 +67,13 @@ def test_an_offset_that_cannot_be_found_is_refused_unless_it_is_given(beats, pul
     with pytest.raises(himae.InputError, match="ecg_offset_s"):
         align(beats, pulses)
     assert -0.2 < align(beats + 100, pulses, offset_s=-100).offset_s + 100 < 1.6
+
+
+def test_a_stated_offset_is_made_exact_and_a_wrong_one_refused():
+    times = heartbeats(300, 1)
+    assert align(times - 100, sensed(times), offset_s=97).offset_s == pytest.approx(100, abs=0.02)
+    with pytest.raises(himae.InputError, match=r"offset of \+100\.0 s, and not at the stated -100"):
+        align(times - 100, sensed(times), offset_s=-100)
 
 
 @pytest.fixture(scope="module")
@@ -181,6 +188,14 @@ def test_rhythms_alone_take_the_clock_of_their_records_beats(session):
         annotate(folder, af_intervals="holter.rhy")
 
 
+def test_a_table_of_some_beats_takes_the_clock_of_the_table_of_all(session):
+    folder, beats = session
+    beats.select("time_s").write_csv(folder / "all.csv")
+    beats.filter(symbol="V").select("time_s").write_csv(folder / "pvc.csv")
+    labels = annotate(folder, pvc_events="pvc.csv", beats="all.csv").windows()
+    assert labels["pvc"].to_list() == holding(beats, "V")
+
+
 def test_annotations_of_the_same_wfdb_record_need_no_search(session):
     folder, beats = session
     write_wfdb(folder, "bed.atr", beats.with_columns(time_s=pl.col("foot") - R_TO_FOOT_S).head(15))
@@ -200,13 +215,16 @@ def test_annotations_of_the_same_wfdb_record_need_no_search(session):
         ("time_s\n" + "".join(f"{t * 1000}\n" for t in heartbeats(200, 0)), "beats", "in seconds"),
         ("time_s\n12400\n", "pvc_events", "beyond the recording"),
         ("time_s,morphology\n1,N\n2,V\n", "pvc_events", "name it kind"),
+        ("time_s,is_pvc\n1,0\n2,1\n", "pvc_events", "name it kind"),
+        ("time_s,code\n" + "".join(f"{t},{1 + t // 9}\n" for t in range(25)), "pvc_events", "name it kind"),
+        ("time_s\n" + "".join(f"{t}\n" for t in heartbeats(200, 0)), "pvc_events", "every beat"),
         ("time_s,kind\n1,1\n2,5\n", "pvc_events", "kind '1' is not known"),
         ("time_s,kind\n1,N\n2,V\n", "apnoea_events", "none of its kinds"),
         ("record,time_s\na,1\nb,2\n", "pvc_events", "several recordings"),
         ("sample,symbol\n100,V\n", "pvc_events", "needs a column time_s"),
         ("time_s\n12\n", "af_intervals", "no rhythms"),
     ],
-    ids=range(9),
+    ids=range(12),
 )
 def test_a_faulty_file_is_refused_with_the_cause(session, text, column, message):
     folder, _ = session

@@ -56,7 +56,10 @@ def test_ids_that_are_clearly_apart_pass():
 def test_the_digests_never_change():
     """Models hold them for ever."""
     samples = np.array([(i * i * 7919 + i * 104729) % 1009 for i in range(200)], float)
-    assert fingerprint_signal(samples, 25)["digest"].to_list()[:2] == [13331395860324664168, 3188438933912774853]
+    assert fingerprint_signal(samples, 25)["digest"].to_list()[:2] == [
+        13331395860324664168,
+        3188438933912774853,
+    ]
 
 
 def test_a_test_pattern_is_nobodys():
@@ -191,7 +194,7 @@ def test_the_record_has_a_limit_and_still_knows_everyone(store, monkeypatch):
 
 def test_the_public_corpus_overlaps_only_within_one_source_and_can_be_split(data, tmp_path, notes):
     table = pl.read_csv(data / "pretrain/manifest.csv", infer_schema=False)
-    table = table.filter(pl.col("path").str.contains("cinc2015/.1|cogwear|mefar/.*morning"))
+    table = table.filter(pl.col("path").str.contains("cinc2015/.1[5-6]|cogwear/.*[12][^0-9]"))
     table = table.with_columns(path=f"{data}/pretrain/" + pl.col("path"))
     store = himae.prepare(table, tmp_path, hop=120, workers=1)
     shared = shared_signal(store.fingerprints())

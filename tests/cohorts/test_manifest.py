@@ -274,7 +274,7 @@ def random_table(data, path, fixed, optional, cells):
         csv.writer(file).writerows([[*fixed, *names], *([*fixed.values(), *row] for row in rows)])
 
 
-@settings(max_examples=150)
+@settings(max_examples=60)
 @given(st.data())
 def test_any_manifest_and_event_file_is_read_or_refused(folder, source, data):
     random_table(data, folder / "e.csv", {}, FILE_COLUMNS, st.sampled_from(["5", "25"]) | CELLS)

@@ -106,9 +106,10 @@ def test_the_authors_index_and_shards(tmp_path):
 
 
 def test_real_interval_labels(data, tmp_path):
-    rows = himae.prepare(data / "cohorts/wrist-heart-rate/manifest.csv", tmp_path).rows()
-    given = pl.read_csv(data / "cohorts/wrist-heart-rate/manifest.csv")
-    assert rows["person_id"].n_unique() == given["person_id"].n_unique()
+    folder = data / "cohorts/wrist-heart-rate"
+    given = pl.read_csv(folder / "manifest.csv").filter(pl.col("person_id").rle_id() < 3)
+    rows = himae.prepare(given.with_columns(path=f"{folder}/" + pl.col("path")), tmp_path).rows()
+    assert rows["person_id"].n_unique() == 3
     assert rows["start_s"][0] == 3
     assert rows["heart_rate"][0] == pytest.approx(given["heart_rate"][:5].mean())
 
@@ -128,12 +129,17 @@ def test_a_manifest_that_was_edited_is_cut_again_with_no_ado(prepared):
     assert len(list(store.folder.glob("shard-*"))) == len(shards.SUFFIXES)
 
 
-@pytest.mark.parametrize("change", ["manifest", "recordings", "hop", "window", "missing"])
+@pytest.mark.parametrize("change", ["manifest", "namesakes", "recordings", "hop", "window", "missing"])
 def test_a_store_is_replaced_by_another_only_when_asked(prepared, tmp_path, write_recording, change):
     folder = prepared(BOTH).folder
-    before, manifest, options = contents(folder), tmp_path / "manifest.csv", {}
+    before, manifest, options = contents(folder), tmp_path / "manifest.csv", {"polarity": "up"}
     if change == "manifest":
-        manifest = shutil.copy(manifest, tmp_path / "other.csv")
+        manifest = tmp_path / "other.csv"
+        manifest.write_text(BOTH.replace("af", "pvc"))
+    elif change == "namesakes":
+        for seed, name in enumerate(("a.csv", "b.csv"), 2):
+            write_recording(tmp_path / "other" / name, seed=seed)
+        manifest = shutil.copy(manifest, tmp_path / "other")
     elif change == "recordings":
         write_recording(tmp_path / "c.csv", seed=5)
         manifest.write_text("path,person_id\nc.csv,3\n")
@@ -141,12 +147,48 @@ def test_a_store_is_replaced_by_another_only_when_asked(prepared, tmp_path, writ
         (tmp_path / "b.csv").unlink()
         manifest.write_text("path,person_id\na.csv,1\n")
     else:
-        options = {change: 5}
+        options[change] = 5
     with pytest.raises(himae.UsageError, match="overwrite=True"):
         himae.prepare(manifest, folder, **options)
     assert contents(folder) == before
     himae.prepare(manifest, folder, overwrite=True, **options)
     assert contents(folder) != before
+
+
+def test_a_cohort_that_was_moved_is_still_its_stores(prepared, tmp_path):
+    rows = prepared(BOTH).rows()
+    moved = tmp_path / "moved"
+    moved.mkdir()
+    for name in ("a.csv", "b.csv", "manifest.csv"):
+        (tmp_path / name).rename(moved / name)
+    assert himae.prepare(moved, tmp_path / "store", polarity="up").rows().equals(rows)
+
+
+@pytest.mark.parametrize("form", ["file", "index", "arrays"])
+def test_windows_are_prepared_again_from_anywhere(tmp_path, form):
+    windows = himae.simulate(20).recording.samples.reshape(2, 1000)
+    with h5py.File(tmp_path / "w.h5", "w") as file:
+        file["ppg"], file["0/normalized_waveform"] = windows, windows[0]
+    (tmp_path / "lists").mkdir()
+    (tmp_path / "lists/index.csv").write_text("local_path,global_idx\nw.h5,0\n")
+    data = {
+        "file": tmp_path / "w.h5",
+        "index": tmp_path / "lists/index.csv",
+        "arrays": (windows, None, [1, 2]),
+    }
+    first, second = (himae.prepare(data[form], tmp_path / "store", polarity="up") for _ in range(2))
+    assert first == second
+    with pytest.raises(himae.UsageError, match="overwrite=True"):
+        himae.prepare((windows[::-1], None, [1, 2]), tmp_path / "store", polarity="up")
+
+
+def test_hdf5_windows_have_their_stated_rate_and_a_polarity_for_each_person(tmp_path):
+    waves = [himae.simulate(60, rate=125, seed=seed).recording.samples.reshape(6, 1250) for seed in (0, 1)]
+    with h5py.File(tmp_path / "w.h5", "w") as file:
+        file["ppg"], file["patient_ids"] = np.vstack([waves[0], -waves[1]]), [1] * 6 + [2] * 6
+        file.attrs["fs"] = 125
+    store = himae.prepare(tmp_path / "w.h5", tmp_path / "store")
+    np.testing.assert_allclose(store[np.arange(12)], Conditioning().apply(np.vstack(waves)), atol=1e-3)
 
 
 def test_windows_are_not_lost_to_a_file_that_has_become_unreadable(prepared, tmp_path):

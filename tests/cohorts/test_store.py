@@ -28,7 +28,9 @@ def test_a_store_of_the_last_release_opens_whole(notes):
         ("0.csv", "007", 10, 5.5),
         ("1.csv", "7", 0, None),
     ]
-    np.testing.assert_array_equal(cohort.targets.T, [[1, 1, 0, 0, 0, 0], [np.nan, np.nan, 0, 1, np.nan, np.nan]])
+    np.testing.assert_array_equal(
+        cohort.targets.T, [[1, 1, 0, 0, 0, 0], [np.nan, np.nan, 0, 1, np.nan, np.nan]]
+    )
     assert "no digests" in notes.text
 
 

@@ -8,19 +8,16 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from himae.cohorts.alignment import Alignment, align
 from himae.cohorts.columns import BEATS, ECG_OFFSET, EVENTS, annotation_columns, label_of
-from himae.cohorts.ecg import AnnotationFile, kinds_named, read_annotations
+from himae.cohorts.ecg.clocks import NEAR_A_BEAT_S, Clocks
+from himae.cohorts.ecg.files import kinds_named
 from himae.cohorts.fingerprints import fingerprint_signal, fingerprint_stored
 from himae.cohorts.labels import interval_windows, label_windows, lie_inside, stretches
 from himae.cohorts.manifest import Entry
 from himae.cohorts.times import check_inside, listed_times
 from himae.errors import InputError
 from himae.readers.sources import Source
-from himae.signal.beats import find_upstrokes
-from himae.signal.conditioning import Conditioning
 
-NEAR_A_BEAT_S = 2.5  # farther from any beat, the ECG is taken to be missing
 LATE_START_S = 60.0  # labels often run on a little after the sensor has stopped
 LATE_END_SHARE = 0.1
 
@@ -40,10 +37,10 @@ class Annotations:
             raise InputError(source.understood.error)
         self.entry = entry
         self.source = source
-        self.alignments: dict[str, Alignment] = {}
-        """For each file of beats that the entry names, how its clock relates to the recording's."""
         self._seconds = source.conditioning.seconds
-        self._files: dict[str, AnnotationFile] = {}
+        self._clocks = Clocks(entry, source, self._duration)
+        self.alignments = self._clocks.alignments
+        """For each file of beats that has been aligned, how its clock relates to the recording's."""
         self._labellers: dict[str, dict[str, Labeller]] = {}
         if entry.intervals is None:
             return
@@ -95,8 +92,8 @@ class Annotations:
         tables = []
         for (cell,), rows in intervals.drop_nulls(BEATS).group_by(BEATS, maintain_order=True):
             with _naming(BEATS, cell):
-                file = self._file(cell)
-                times = self._alignment(cell).to_recording(file.times)
+                file = self._clocks.file(cell)
+                times = self._clocks.alignment(cell).to_recording(file.times)
                 kinds = file.beat_kinds()
             kept = file.is_beat & lie_inside(times, 0, rows) & (times <= self._duration)
             tables.append(pl.DataFrame({"time_s": times, "kind": kinds}).filter(kept))
@@ -160,7 +157,7 @@ class Annotations:
         with _naming(column, cell):
             times = listed_times(cell)
             if times is None:
-                file = self._file(cell)
+                file = self._clocks.file(cell)
                 is_rhythm = "rhythm" in file.cells or (label in file.cells and file.beats_are_many)
                 if column.endswith(EVENTS) and (kinds_named(label) or not is_rhythm):
                     return self._event_labeller(cell, label)
@@ -172,9 +169,9 @@ class Annotations:
 
     def _event_labeller(self, cell: str, label: str) -> Labeller:
         """Label a window 1 if it holds an event, and 0 if the file is sure that it holds none."""
-        file = self._file(cell)
+        file = self._clocks.file(cell)
         is_event = file.events(label)
-        times, covered = self._on_recording(cell, label, file.times)
+        times, covered = self._clocks.on_recording(cell, label)
         events = times[is_event.fill_null(False).to_numpy()]
         doubts = times[is_event.is_null().to_numpy()]
 
@@ -187,9 +184,9 @@ class Annotations:
 
     def _state_labeller(self, cell: str, label: str) -> Labeller:
         """Label a window with the rhythm, or other state, that lasts throughout it."""
-        file = self._file(cell)
+        file = self._clocks.file(cell)
         states = file.states(label)
-        begins, covered = self._on_recording(cell, label, file.times)
+        begins, covered = self._clocks.on_recording(cell, label)
         if "end_s" in file.cells:
             ends = begins + file.cells["end_s"].fill_null(np.inf).to_numpy() - file.times
             intervals = pl.DataFrame({"start_s": begins, "end_s": ends, "state": states})
@@ -209,92 +206,6 @@ class Annotations:
 
     def _holds(self, start_s: NDArray, times: NDArray) -> NDArray[np.bool_]:
         return np.searchsorted(times, start_s + self._seconds) > np.searchsorted(times, start_s)
-
-    def _file(self, cell: str) -> AnnotationFile:
-        if cell not in self._files:
-            self._files[cell] = read_annotations(self.entry.file_named(cell))
-        return self._files[cell]
-
-    def _on_recording(self, cell: str, label: str, times: NDArray) -> tuple[NDArray, pl.DataFrame]:
-        """Put a file's times on the recording's clock, and give the intervals that the file speaks for."""
-        file = self._file(cell)
-        whole_list = cell if file.lists_all_beats(label) else self._beats_of_same_record(cell)
-        if whole_list:
-            alignment, all_beats = self._alignment(whole_list), self._file(whole_list)
-            beats = alignment.to_recording(all_beats.times[all_beats.is_beat])
-            covered = pl.DataFrame({"start_s": beats - NEAR_A_BEAT_S, "end_s": beats + NEAR_A_BEAT_S})
-            return np.maximum.accumulate(alignment.to_recording(times)), covered
-
-        offset = self._stated_offset(cell)
-        if offset is None and file.is_wfdb and not self._is_named_alike(cell):
-            raise InputError(
-                f"it has too few beats to find its clock by: name the record's beats in a column {BEATS}, "
-                f"or give the recording's time less the ECG's in a column {ECG_OFFSET}"
-            )
-        times = times + (offset or 0)
-        if not offset or not ((times >= 0) & (times <= self._duration)).any():
-            check_inside(times, self._duration, "a time")
-        return times, pl.DataFrame({"start_s": [0.0], "end_s": [np.inf]})
-
-    def _beats_of_same_record(self, cell: str) -> str | None:
-        """Find, for sparse WFDB annotations, their record's file of `beats`, which has the same clock."""
-        intervals = self.entry.intervals
-        if intervals is None or BEATS not in intervals or not self._file(cell).is_wfdb:
-            return None
-        record = self.entry.file_named(cell).with_suffix("")
-        others = intervals[BEATS].drop_nulls().unique(maintain_order=True)
-        return next(
-            (other for other in others if self.entry.file_named(other).with_suffix("") == record), None
-        )
-
-    def _is_named_alike(self, cell: str) -> bool:
-        path = self.entry.input.path
-        return path is not None and self.entry.file_named(cell).stem == path.stem
-
-    def _stated_offset(self, cell: str) -> float | None:
-        """Give the manifest's offset for a file. Annotations of the PPG's own WFDB record have none."""
-        assert self.entry.intervals is not None
-        names_it = pl.any_horizontal(pl.col(annotation_columns(self.entry.intervals)) == cell)
-        offsets = self.entry.intervals.filter(names_it)[ECG_OFFSET].drop_nulls().unique()
-        if len(offsets) > 1:
-            raise InputError(f"its rows give different values of {ECG_OFFSET}: give one")
-        if len(offsets):
-            return offsets.item()
-        header = self.entry.file_named(cell).with_suffix(".hea").resolve()
-        same_record = self._file(cell).is_wfdb and any(
-            header == own.resolve() for own in self.entry.input.files
-        )
-        return 0.0 if same_record else None
-
-    def _alignment(self, cell: str) -> Alignment:
-        if cell in self.alignments:
-            return self.alignments[cell]
-        file = self._file(cell)
-        beats, offset = np.unique(file.times[file.is_beat]), self._stated_offset(cell)
-        if offset is None and not file.beats_are_many:
-            raise InputError(
-                "it does not list a heart's beats, one after another and in seconds, so its clock cannot be "
-                f"found. If it is right, give the recording's time less the ECG's in a column {ECG_OFFSET}"
-            )
-        alignment = align(beats, self._pulses, offset)
-        times = alignment.to_recording(beats)
-        if not ((times >= 0) & (times <= self._duration)).any():
-            check_inside(times, self._duration, "a beat", slack=0)
-        self.alignments[cell] = alignment
-        return alignment
-
-    @cached_property
-    def _pulses(self) -> NDArray:
-        """The times of the pulses, found by rule, so that no label depends on a model."""
-        pulses = [np.empty(0)]
-        usual = Conditioning()
-        if self.source.recording is None or self._duration < usual.seconds:
-            return pulses[0]
-        for rows, windows in self.source.recut(usual).blocks():
-            starts = rows["start_s"].to_numpy()[windows.ok]
-            for start, window in zip(starts, windows.signal[windows.ok], strict=True):
-                pulses.append(start + find_upstrokes(window)[0] / usual.rate)
-        return np.concatenate(pulses)
 
 
 @contextmanager

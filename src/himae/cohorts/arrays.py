@@ -52,17 +52,16 @@ def _named(data: Any, labels: str | Sequence[str] | None) -> dict[str, Any]:
     elif hasattr(values, "columns"):
         named = {name: values[name] for name in values.columns}
     else:
-        named = _by_name(
-            np.ma.asanyarray(values), [labels] if isinstance(labels, str) else labels or ["labels"]
-        )
+        named = _by_name(values, [labels] if isinstance(labels, str) else labels or ["labels"])
     return _named({**named, "ppg": windows, "person_id": ids}, None)
 
 
-def _by_name(values: np.ndarray, names: Sequence[str]) -> dict[str, Any]:
-    columns = values.T if values.ndim == 2 else [values]
+def _by_name(values: Any, names: Sequence[str]) -> dict[str, Any]:
+    table = np.ma.asanyarray(values)
+    columns = list(table.T) if table.ndim == 2 else [values]
     if len(columns) != len(names):
         raise UsageError(
-            f"The labels have shape {values.shape}, but {len(names)} are named: give a column for each."
+            f"The labels have shape {table.shape}, but {len(names)} are named: give a column for each."
         )
     return dict(zip(names, columns, strict=True))
 
@@ -93,6 +92,8 @@ def _column(name: str, given: Any, count: int) -> pl.Series:
         )
     cells = [_plain(value) for value in values.ravel().tolist()]
     column = pl.Series(name, cells, strict=False)
+    if column.dtype == pl.Object:
+        raise InputError(f"{name} must hold numbers or text, with None or NaN where a value is missing.")
     return column.cast(pl.Int64) if column.dtype == pl.Boolean else column
 
 

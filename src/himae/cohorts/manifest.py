@@ -135,7 +135,7 @@ def _header(path: Path) -> list[str]:
 
 def _listed_entries(data: Any, options: ReadOptions, observer: Observer, for_labels: bool) -> list[Entry]:
     if isinstance(data, str | os.PathLike):
-        data = _manifest_file(Path(data))
+        data = manifest_file(Path(data))
         name, folder = str(data), data.parent.resolve()
     elif hasattr(data, "columns"):
         name, folder = "The manifest", Path.cwd()
@@ -164,7 +164,8 @@ def _listed_entries(data: Any, options: ReadOptions, observer: Observer, for_lab
         raise InputError(f"{name}: {error}") from error
 
 
-def _manifest_file(path: Path) -> Path:
+def manifest_file(path: Path) -> Path:
+    """Find the manifest that a path stands for: itself, or a folder's manifest.csv."""
     if not path.is_dir():
         return path
     if not (path / "manifest.csv").is_file():
@@ -249,5 +250,5 @@ def _index_entries(
         places = [base / path for base in (folder, *folder.parents)]
         file = next((place for place in places if place.is_file()), places[0])
         given = Input(file, path, options, keys=tuple(shards["global_idx"][row]), person_id=person)
-        entries.append(Entry(given, intervals[row]))
+        entries.append(Entry(given, intervals[row], folder=folder))
     return entries

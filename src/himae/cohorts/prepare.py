@@ -1,7 +1,5 @@
 """Cutting a corpus or cohort into a window store."""
 
-import hashlib
-import json
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from functools import partial
@@ -13,9 +11,10 @@ from typing import Any
 import polars as pl
 
 from himae.batch import run_batches
-from himae.cohorts.alignment import Alignment
+from himae.cohorts.ecg.alignment import Alignment
 from himae.cohorts.identity import check_people, refuse_copies, shared_signal
-from himae.cohorts.manifest import Entry, read_entries
+from himae.cohorts.manifest import read_entries
+from himae.cohorts.replacing import describe_job, missing_recordings, recordings_to_keep, refuse_loss
 from himae.cohorts.shards import SUFFIXES, Shard, write_shard
 from himae.cohorts.store import INDEX, Store
 from himae.errors import InputError, UsageError
@@ -44,6 +43,7 @@ def prepare(
     window: float | None = None,
     conditioning: Conditioning | None = None,
     hop: float | None = None,
+    labels: str | Sequence[str] | None = None,
     workers: int | None = None,
     cluster: str | None = None,
     overwrite: bool = False,
@@ -67,6 +67,8 @@ def prepare(
         That of the model which will read the store, if it is not the usual one.
     hop
         Seconds between the starts of windows. By default they lie end to end.
+    labels
+        The names of labels that come as an array. By default `labels`.
     workers
         The number of processes. By default one for each core.
     cluster
@@ -97,29 +99,28 @@ def prepare(
     ['recording', 'person_id', 'start_s']
     """
     conditioning = (conditioning or Conditioning()).with_duration(window)
-    labels = reading.pop("labels", None)
     if hop is not None and not SHORTEST_HOP_S <= hop < float("inf"):
         raise UsageError(f"`hop=` must be at least {SHORTEST_HOP_S:g} s, not {hop:g}.")
     if is_store(data):
         raise UsageError("The data is a window store already: pass it to pretrain, train or study.")
     entries = read_entries(data, ReadOptions(**reading), observer, labels)
     folder = Path(output).resolve()
-    job = {"data": _name_of(data), "hop": hop}
+    job = describe_job(data, entries, hop)
 
-    at_stake = _recordings_to_keep(folder, job, conditioning, entries)
+    at_stake = recordings_to_keep(folder, job, conditioning, entries)
     contents = _SHARD_FILES | {
         INDEX: Kind("a window store of other data or settings", _IS_INDEX, precious=at_stake is None),
         CLOCKS: Kind("a table of clocks", table_with("recording", "ecg", "offset_s")),
     }
     claimed = claim(folder, contents, overwrite, inputs=[data] if isinstance(data, str | PathLike) else [])
     at_stake = set() if overwrite or at_stake is None else at_stake
-    _refuse_loss(folder, {name for name in at_stake if not _exists(entries[0].folder / name)})
+    refuse_loss(folder, missing_recordings(at_stake, entries))
 
     write = partial(write_shard, folder=folder, conditioning=conditioning, hop=hop)
     running = {"workers": workers, "cluster": cluster, "observer": observer, "task": "Cutting windows"}
     shards = list(run_batches(write, entries, **running))
     cut = {name for shard in shards for name in shard.recordings}
-    _refuse_loss(folder, (at_stake & {entry.input.name for entry in entries}) - cut)
+    refuse_loss(folder, (at_stake & {entry.input.name for entry in entries}) - cut)
     store = Store(folder, conditioning, {shard.name: len(shard) for shard in shards if len(shard)}, job)
     _check(store, shards)
 
@@ -171,50 +172,6 @@ def open_data(
 def is_store(data: Data) -> bool:
     """Tell a window store, or its folder, from other data."""
     return isinstance(data, Store) or (isinstance(data, str | PathLike) and (Path(data) / INDEX).exists())
-
-
-def _exists(path: Path) -> bool:
-    """Say whether a recording is there. A WFDB record may go by its header's name without the suffix."""
-    return path.exists() or Path(f"{path}.hea").exists()
-
-
-def _name_of(data: Data) -> str | None:
-    """Tell one manifest from another without keeping its path. Data in memory has no name."""
-    if not isinstance(data, str | PathLike):
-        return None
-    file = Path(data) / "manifest.csv" if Path(data).is_dir() else Path(data)
-    return hashlib.sha256(bytes(file.resolve())).hexdigest()[:16]
-
-
-def _recordings_to_keep(
-    folder: Path, job: dict[str, Any], conditioning: Conditioning, entries: list[Entry]
-) -> set[str] | None:
-    """Name the recordings that an earlier run of this job stored. Return None for another job's store."""
-    if not (folder / INDEX).exists():
-        return set()
-    try:
-        index = json.loads((folder / INDEX).read_bytes())
-        same_windows = Conditioning(**index["conditioning"]) == conditioning
-        shards = [Shard.read(folder, name) for name in index["shards"]]
-    except (OSError, ValueError, KeyError, TypeError):
-        return None
-    stored = {name for shard in shards if shard for name in shard.recordings}
-    listed = {entry.input.name for entry in entries if entry.input.path}
-    earlier = index.get("job")
-    if not same_windows or earlier not in (None, job):
-        return None
-    if earlier is None or job["data"] is None:  # nothing says where it came from, except its recordings
-        return stored if stored and stored <= listed else None
-    return stored if not stored or stored & listed else None
-
-
-def _refuse_loss(folder: Path, lost: set[str]) -> None:
-    if lost:
-        more = f" and {len(lost) - 1:,} more recordings" if len(lost) > 1 else ""
-        raise UsageError(
-            f"The store {folder} holds windows of {min(lost)}{more}, which can no longer be read, and they "
-            "would be lost. Restore the files, or drop their windows with `overwrite=True`."
-        )
 
 
 def _check(store: Store, shards: list[Shard]) -> None:

@@ -41,8 +41,8 @@ def pretraining_split(store: Store, seed: int, observer: Observer) -> Split:
     parts = np.array([part_of.get(owner, UNUSED) for owner in runs["owner"]], np.int8)
     if given:
         parts[runs["split"].is_null().to_numpy()] = UNUSED
-    if not (parts == VALIDATION).any():
-        raise InputError("Every validation participant shares signal with a training one: remove the copies.")
+    if not (parts == TRAIN).any():
+        raise InputError("Every training participant shares signal with a validation one: remove the copies.")
     of_window = np.repeat(parts, runs["windows"].to_numpy())
     return {name: np.flatnonzero(of_window == part).astype(np.uint32) for part, name in enumerate(PARTS)}
 
@@ -110,16 +110,21 @@ def _given_parts(runs: pl.DataFrame, rng: np.random.Generator) -> dict[str, int]
 
 
 def _without_overlap(part_of: dict[str, int], store: Store, observer: Observer) -> dict[str, int]:
-    """Leave out the held-out people who share signal with someone in an earlier part."""
+    """Of people who share signal, keep those of the earliest part, unless nobody would then validate."""
     shared = shared_signal(store.fingerprints())
     refuse_copies(shared)
-    linked = linked_people(shared)
-    earliest: dict[str, int] = {}
+    linked = {owner: group for owner, group in linked_people(shared).items() if owner in part_of}
+    kept_part: dict[str, int] = {}
     for owner, group in linked.items():
-        earliest[group] = min(earliest.get(group, UNUSED), part_of.get(owner, UNUSED))
-    leaking = {owner for owner in part_of if owner in linked and part_of[owner] > earliest[linked[owner]]}
+        kept_part[group] = min(kept_part.get(group, UNUSED), part_of[owner])
+    validating = [owner for owner, part in part_of.items() if part == VALIDATION]
+    if all(owner in linked and kept_part[linked[owner]] == TRAIN for owner in validating):
+        kept_part[linked[validating[0]]] = VALIDATION
+    leaking = {owner for owner, group in linked.items() if part_of[owner] != kept_part[group]}
     if leaking:
-        observer.note(f"{len(leaking):,} held-out people share signal with another part, and are not used.")
+        observer.note(
+            f"{len(leaking):,} people share signal with another part of the split, and are not used."
+        )
     return {owner: part for owner, part in part_of.items() if owner not in leaking}
 
 
@@ -174,13 +179,17 @@ def _lacking(cohort: Cohort, indices: NDArray) -> str | None:
 def _held_out(
     cohort: Cohort, indices: NDArray, share: float, seed: int, both_classes: bool = False
 ) -> NDArray:
-    """Take about `share` of the windows, as whole participants, or up to half to get `both_classes`."""
+    """Take about `share` of the windows, as whole participants, or more to get `both_classes`."""
     parts = _stratified(cohort, indices, round(1 / share), seed)
     sizes = np.cumsum([len(part) for part in parts[:-1]])
-    taken = 1 + np.argmin(np.abs(sizes - share * len(indices)))
-    while both_classes and taken < len(parts) // 2 and _lacking(cohort, np.concatenate(parts[:taken])):
-        taken += 1
-    return np.sort(np.concatenate(parts[:taken]))
+    count = 1 + np.argmin(np.abs(sizes - share * len(indices)))
+    taken = np.concatenate(parts[:count])
+    for part in parts[count:] if both_classes else ():
+        wider = np.concatenate([taken, part])
+        helps = _lacking(cohort, wider) != _lacking(cohort, taken)
+        if helps and not _lacking(cohort, np.setdiff1d(indices, wider)):
+            taken = wider
+    return np.sort(taken)
 
 
 def _stratified(cohort: Cohort, indices: NDArray, parts: int, seed: int) -> list[NDArray]:

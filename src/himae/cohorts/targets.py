@@ -25,7 +25,13 @@ NEGATIVE = re.compile(
     r"0|-|n|false|neg|negative|no|none|absent|normal|healthy|controls?|n?sr|(normal )?sinus( rhythm)?"
     r"|(no|non|not|without) .+"
 )
-SENTINELS = (-1, -9, -99, -99.9, -999, -999.9, -9999, -99999, 99, 999, 999.9, 9999, 99999)
+_REPEATED_DIGITS = [int(digit * count) for digit in "789" for count in range(3, 8)]
+SENTINELS = (
+    *(-1, -7, -8, -9, -77, -88, -99, -99.9, -100, -998, -999.9, -999.99, -1000, -32768),
+    *(99, 998, 999.9, 999.99, 65535),
+    *_REPEATED_DIGITS,
+    *(-code for code in _REPEATED_DIGITS),
+)
 """Numbers that statistics packages and spreadsheets use for a missing value."""
 FAR = 3  # times the largest other value
 

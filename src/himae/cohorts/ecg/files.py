@@ -9,8 +9,8 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from himae.cohorts.alignment import FEWEST_BEATS
 from himae.cohorts.columns import with_bounds
+from himae.cohorts.ecg.search import FEWEST_BEATS
 from himae.cohorts.parts import TRUTH
 from himae.cohorts.targets import plain_words
 from himae.cohorts.times import read_numbers
@@ -26,6 +26,7 @@ KIND_COLUMNS = ("kind", "symbol", "beat_type", "beat_kind", "type", "label", "an
 RHYTHM_COLUMNS = ("rhythm", "aux_note", "aux")
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".gz", ".xlsx", ".xls", ".parquet")
 BEAT_INTERVAL_S = (0.2, 2.5)  # the median, in a list of all beats
+BIGEMINY_INTERVAL_S = 1.2  # between premature beats, even if every other beat at 100 bpm is one
 
 NO_BEAT = "no beat"
 _SYMBOLS = {
@@ -120,7 +121,7 @@ class AnnotationFile:
         if label in self.cells:
             return _truths(self.cells[label])
         if self.kinds is None:
-            self._refuse_hidden_kinds()
+            self._refuse_all_beats(label)
             return pl.Series([True] * len(self.times), dtype=pl.Boolean)
         wanted = kinds_named(label)
         if wanted:
@@ -151,11 +152,20 @@ class AnnotationFile:
         wanted = label.replace("_", " ")
         return rhythms if label == "rhythm" else (rhythms == RHYTHMS.get(wanted, wanted)).cast(pl.Int64)
 
-    def _refuse_hidden_kinds(self) -> None:
-        """Refuse kinds under a name that we do not know, since every beat would count as an event."""
+    def _refuse_all_beats(self, label: str) -> None:
+        """Refuse a table that seems to hold ordinary beats too, since each would count as an event."""
         for column in self.cells.select(pl.col(pl.String)):
-            if column.is_in(["N", "n", "normal", "Normal", "NORMAL"]).any():
-                raise InputError(f"if its column {column.name} gives each beat's kind, name it kind")
+            words = plain_words(column).drop_nulls().unique()
+            says_yes_or_no = len(words) == 2 and words.is_in(list(TRUTH)).all()
+            is_a_code = self.beats_are_many and 2 <= len(words) <= len(_SYMBOLS)
+            if says_yes_or_no or is_a_code or words.is_in(["n", "normal"]).any():
+                raise InputError(
+                    f"if its column {column.name} gives each beat's kind, name it kind, or {label} if it "
+                    "holds 1 and 0. If every row is an event, remove that column"
+                )
+        is_dense = self.beats_are_many and np.median(np.diff(self.times)) < BIGEMINY_INTERVAL_S
+        if is_dense and kinds_named(label):
+            raise InputError(f"it seems to list every beat: add a column kind, to say which are {label}")
 
 
 def kinds_named(label: str) -> list[str]:

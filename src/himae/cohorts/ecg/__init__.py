@@ -1,0 +1,1 @@
+"""Annotations from a concurrent ECG: their files, and how their clock relates to a recording's."""
