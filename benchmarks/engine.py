@@ -1,8 +1,7 @@
 """`model.score` beside other runtimes, each given the same model in the form that suits it best.
 
 Needs `pip install openvino`. The peers are spared conditioning, the frames and the heart-rate distribution.
-To keep to AVX2, set HIMAE_ISA=avx2, ONEDNN_MAX_CPU_ISA=AVX2 and ATEN_CPU_CAPABILITY=avx2. ONNX Runtime
-cannot be made to, so its rows then do not count.
+ONNX Runtime cannot be held to AVX2, so it is left out of those columns.
 """
 
 import os
@@ -14,6 +13,7 @@ from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import loky
 import numpy as np
 import onnxruntime
 import openvino
@@ -29,11 +29,12 @@ from himae.engine.weights import folded
 
 MODEL = himae.load("screen", precision="fp32")
 CORES = len(os.sched_getaffinity(0))
-MANY = 10_000
 BATCHES = (1, 16)
-AVX2_ONLY = "ONEDNN_MAX_CPU_ISA" in os.environ
+TRIAL = 160  # windows on which a peer's batch size is chosen
+AVX2_ONLY = {"HIMAE_ISA": "avx2", "ONEDNN_MAX_CPU_ISA": "AVX2", "ATEN_CPU_CAPABILITY": "avx2"}
 
 Run = Callable[[np.ndarray], np.ndarray]
+Times = dict[str, float]
 
 
 class Plain(nn.Module):
@@ -80,7 +81,7 @@ def write_onnx(folder: Path, x: np.ndarray) -> None:
             return next(self.batches, None)
 
     exact, quantised = (folder / f"{precision}-{len(x)}.onnx" for precision in ("fp32", "int8"))
-    options = {"input_names": ["x"], "opset_version": 20, "external_data": False, "verbose": False}
+    options = {"input_names": ["x"], "opset_version": 20, "dynamo": False}
     torch.onnx.export(Plain().eval(), (torch.from_numpy(x),), exact, **options)
     quantization.quantize_static(
         exact,
@@ -94,6 +95,7 @@ def write_onnx(folder: Path, x: np.ndarray) -> None:
 def peers(folder: Path) -> dict[str, Callable[[int], Run]]:
     """Return, for each peer, what makes a single-threaded session for a batch size."""
     core = openvino.Core()
+    torch.set_num_threads(1)
 
     def onnx_runtime(precision: str, batch: int) -> Run:
         options = onnxruntime.SessionOptions()
@@ -109,28 +111,23 @@ def peers(folder: Path) -> dict[str, Callable[[int], Run]]:
         return lambda x: request.infer([x], share_inputs=True)[0]
 
     def torch_script(batch: int) -> Run:
-        traced = torch.jit.optimize_for_inference(torch.jit.trace(Plain().eval(), torch.zeros(batch, 1000)))
-        return lambda x: traced(torch.from_numpy(x)).detach().numpy()
+        module = Plain().eval().requires_grad_(False)
+        traced = torch.jit.optimize_for_inference(torch.jit.trace(module, torch.zeros(batch, layout.LENGTH)))
+        return lambda x: traced(torch.from_numpy(x)).numpy()
 
     found = {
         "TorchScript, fp32": torch_script,
         "OpenVINO, fp32": partial(open_vino, "fp32", "f32"),
         "OpenVINO, int8": partial(open_vino, "int8", "f32"),
     }
-    if not AVX2_ONLY and "BF16" in core.get_property("CPU", "OPTIMIZATION_CAPABILITIES"):
+    if AVX2_ONLY.items() <= os.environ.items():
+        return found
+    if "BF16" in core.get_property("CPU", "OPTIMIZATION_CAPABILITIES"):
         found["OpenVINO, bf16"] = partial(open_vino, "fp32", "bf16")
+        found["OpenVINO, int8 with bf16"] = partial(open_vino, "int8", "bf16")
     return found | {
         f"ONNX Runtime, {precision}": partial(onnx_runtime, precision) for precision in ("fp32", "int8")
     }
-
-
-def one_window_seconds(calls: dict[str, Callable]) -> dict[str, float]:
-    """Return each call's median time. They take turns, so that a busy moment hits all alike."""
-    medians = {name: [] for name in calls}
-    for _ in range(7):
-        for name, call in calls.items():
-            medians[name].append(np.median(timeit.repeat(call, number=1, repeat=100)))
-    return {name: np.median(times) for name, times in medians.items()}
 
 
 def on_all_cores(make: Callable[[int], Run], batch: int) -> Callable[[np.ndarray], None]:
@@ -148,51 +145,81 @@ def on_all_cores(make: Callable[[int], Run], batch: int) -> Callable[[np.ndarray
     return run
 
 
-def many_windows_seconds(runs: list[Callable], x: np.ndarray) -> float:
-    """Return the best time on all of `x` of the run that is fastest on some of it."""
-    fastest = min(runs, key=lambda run: min(timeit.repeat(partial(run, x[:160]), number=1, repeat=3)))
-    return min(timeit.repeat(partial(fastest, x), number=1, repeat=2))
+def at_best_batch(make: Callable[[int], Run], x: np.ndarray) -> Callable[[np.ndarray], None]:
+    """Return the peer at the batch size that is fastest on some of `x`."""
+    runs = {batch: on_all_cores(make, batch) for batch in BATCHES}
+    times = seconds({batch: partial(run, x[:TRIAL]) for batch, run in runs.items()}, turns=3)
+    return runs[min(times, key=times.get)]
 
 
-def main(folder: Path) -> None:
-    """Print the table."""
-    raw = np.tile(
-        himae.simulate(1000, "af").recording.samples.reshape(-1, 1000).astype(np.float32), (MANY // 100, 1)
-    )
+def seconds(calls: dict, turns: int, repeats: int = 1) -> dict:
+    """Return each call's median time in its best turn. They take turns, so a busy spell hits all alike."""
+    best = dict.fromkeys(calls, np.inf)
+    for _ in range(turns):
+        for name, call in calls.items():
+            best[name] = min(best[name], np.median(timeit.repeat(call, number=1, repeat=repeats)))
+    return best
+
+
+def simulated(count: int) -> np.ndarray:
+    """Return raw windows."""
+    return np.resize(himae.simulate(160, "af").recording.samples.astype(np.float32), (count, layout.LENGTH))
+
+
+def measure(folder: Path, count: int) -> tuple[Times, Times]:
+    """Return everyone's time for one window, and for `count` of them."""
+    raw = simulated(count)
     x = MODEL.config.conditioning.apply(raw)
-    for batch in BATCHES:
-        write_onnx(folder, x[:batch])
     makers = peers(folder)
     sessions = {name: make(1) for name, make in makers.items()}
     heart_rate = MODEL.score(raw[:1])["heart_rate"][0]
     for name, session in sessions.items():
         theirs = session(x[:1])[0, MODEL.config.outputs.index("heart_rate")]
-        assert "fp32" not in name or abs(theirs - heart_rate) < 0.01, f"{name} runs another model"
+        assert abs(theirs - heart_rate) < (0.01 if "fp32" in name else 10), f"{name} runs another model"
 
-    ours = {
-        f"himae, {precision}": himae.load("screen", precision=precision) for precision in ("int8", "fp32")
-    }
-    one = one_window_seconds(
-        {name: partial(model.score, raw[:1]) for name, model in ours.items()}
-        | {name: partial(session, x[:1]) for name, session in sessions.items()}
+    ours = {f"himae, {precision}": himae.load("screen", precision=precision) for precision in ("int8", "fp32")}
+    one = {name: partial(model.score, raw[:1]) for name, model in ours.items()}
+    one |= {name: partial(session, x[:1]) for name, session in sessions.items()}
+    many = {name: partial(model.score, raw) for name, model in ours.items()}
+    many |= {name: partial(at_best_batch(make, x), x) for name, make in makers.items()}
+    return seconds(one, turns=7, repeats=50), seconds(many, turns=2)
+
+
+def print_table(columns: dict[str, Times]) -> None:
+    """Print a row for each runtime, and our lead over the fastest of the others."""
+
+    def cell(title: str, time: float | None) -> str:
+        if time is None:
+            return ""
+        return f"{1e6 * time:,.0f} µs" if title.lower().endswith("one window") else f"{time:.2f} s"
+
+    def lead(times: Times) -> str:
+        fastest = min(time for name, time in times.items() if not name.startswith("himae"))
+        return f"{fastest / times['himae, int8']:.2f}x"
+
+    rows = [["", *columns], ["---"] * (1 + len(columns))]
+    for name in columns["One window"]:
+        rows.append([name, *(cell(title, times.get(name)) for title, times in columns.items())])
+    rows.append(["himae's int8 against the fastest peer", *map(lead, columns.values())])
+    print("\n".join(f"| {' | '.join(row)} |" for row in rows))
+
+
+def main(count: int = 10_000) -> None:
+    """Measure with all the processor's instructions, then in a process that is held to AVX2."""
+    print(f"{native.choose_kernel('int8').isa.name}, {CORES} cores\n")
+    with TemporaryDirectory() as scratch:
+        folder = Path(scratch)
+        for batch in BATCHES:
+            write_onnx(folder, MODEL.config.conditioning.apply(simulated(batch)))
+        one, many = measure(folder, count)
+        with loky.ProcessPoolExecutor(1, env=AVX2_ONLY) as limited:
+            one_avx2, many_avx2 = limited.submit(measure, folder, count).result()
+    print_table(
+        {"One window": one, f"{count:,} windows": many}
+        | {"AVX2: one window": one_avx2, f"AVX2: {count:,} windows": many_avx2}
     )
-    many = {name: many_windows_seconds([model.score], raw) for name, model in ours.items()}
-    for name, make in makers.items():
-        many[name] = many_windows_seconds([on_all_cores(make, batch) for batch in BATCHES], x)
-
-    isa = native.choose_kernel("int8").isa.name
-    print(f"| {isa} | One window, one thread | {MANY:,} windows, {CORES} cores |")
-    print("| --- | --- | --- |")
-    for name in one:
-        print(f"| {name} | {1e6 * one[name]:,.0f} µs | {many[name]:.2f} s |")
-    rivals = [name for name in makers if not (AVX2_ONLY and name.startswith("ONNX"))]
-    gains = (min(times[name] for name in rivals) / times["himae, int8"] for times in (one, many))
-    print("| himae's int8 against the fastest peer | {:.2f}x | {:.2f}x |".format(*gains))
 
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    torch.set_num_threads(1)
-    torch.set_grad_enabled(False)
-    with TemporaryDirectory() as scratch:
-        main(Path(scratch))
+    main()
