@@ -21,16 +21,22 @@ KERNELS, MONITOR = "engine/kernels.so", "monitor/monitor.so"
 
 sys.path.insert(0, str(PACKAGE.parent))
 
+from himae.engine.targets import PLATFORMS, Platform, this_platform  # noqa: E402
+
+
+def kernel_platform() -> Platform | None:
+    """Return the platform to compile the kernels for, or None if this machine cannot have them."""
+    if asked := os.environ.get("HIMAE_PLATFORM"):
+        return PLATFORMS[asked]
+    return this_platform() if find_spec("halide") else None
+
 
 class CompileLibraries(BuildHookInterface):
     """Builds the monitor with Zig, and the engine's kernels too where Halide is installed."""
 
     def initialize(self, version: str, build_data: dict) -> None:
         """Compile for an editable install in place, and for a wheel outside the source tree."""
-        from himae.engine.targets import PLATFORMS, this_platform
-
-        asked = os.environ.get("HIMAE_PLATFORM")
-        platform = PLATFORMS[asked] if asked else this_platform()
+        platform = kernel_platform()
         self.scratch = TemporaryDirectory()
         folder = PACKAGE if version == "editable" else Path(self.scratch.name)
         for library in KERNELS, MONITOR:
@@ -38,8 +44,8 @@ class CompileLibraries(BuildHookInterface):
 
         # Importing the package himae.monitor would need the dependencies that it has at run time.
         build_monitor = runpy.run_path(str(PACKAGE / "monitor" / "build.py"))["build"]
-        built = [build_monitor(platform.zig_target if asked else None, folder / MONITOR)]
-        if asked or (platform and find_spec("halide")):
+        built = [build_monitor(platform.zig_target if platform else None, folder / MONITOR)]
+        if platform:
             from himae.engine.build import build_library
 
             built.append(build_library(platform, folder / KERNELS))
@@ -50,7 +56,7 @@ class CompileLibraries(BuildHookInterface):
             for library in built:
                 build_data["force_include"][str(library)] = f"himae/{library.relative_to(folder).as_posix()}"
         local_tag = sysconfig.get_platform().replace("-", "_").replace(".", "_")
-        build_data["tag"] = f"py3-none-{platform.wheel_tag if asked else local_tag}"
+        build_data["tag"] = f"py3-none-{platform.wheel_tag if platform else local_tag}"
         build_data["pure_python"] = False
 
     def finalize(self, version: str, build_data: dict, artifact_path: str) -> None:
@@ -59,16 +65,12 @@ class CompileLibraries(BuildHookInterface):
 
 
 def build_distributions() -> None:
-    """Build an sdist and each platform's wheel, with this environment's Halide and Zig."""
-    from himae.engine.targets import PLATFORMS
-
-    command = [sys.executable, "-m", "hatchling", "build", "--target"]
-    subprocess.run([*command, "sdist"], cwd=ROOT, check=True)
+    """Build an sdist and each platform's wheel. It needs the package `build`."""
+    command = [sys.executable, "-m", "build", ROOT]
+    subprocess.run([*command, "--sdist"], check=True)
     for name, platform in PLATFORMS.items():
         if platform.wheel_tag:
-            subprocess.run(
-                [*command, "wheel"], cwd=ROOT, check=True, env=os.environ | {"HIMAE_PLATFORM": name}
-            )
+            subprocess.run([*command, "--wheel"], check=True, env=os.environ | {"HIMAE_PLATFORM": name})
 
 
 if __name__ == "__main__":

@@ -177,7 +177,9 @@ def measure(folder: Path, count: int) -> tuple[Times, Times]:
         theirs = session(x[:1])[0, MODEL.config.outputs.index("heart_rate")]
         assert abs(theirs - heart_rate) < (0.01 if "fp32" in name else 10), f"{name} runs another model"
 
-    ours = {f"himae, {precision}": himae.load("screen", precision=precision) for precision in ("int8", "fp32")}
+    ours = {
+        f"himae, {precision}": himae.load("screen", precision=precision) for precision in ("int8", "fp32")
+    }
     one = {name: partial(model.score, raw[:1]) for name, model in ours.items()}
     one |= {name: partial(session, x[:1]) for name, session in sessions.items()}
     many = {name: partial(model.score, raw) for name, model in ours.items()}

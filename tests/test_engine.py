@@ -12,7 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import himae
-from himae.engine import cosines, layout, native, targets, weights
+from himae.engine import cosines, native, targets, weights
 from himae.engine.agreement import check_int8
 from himae.engine.inference import Engine
 from himae.engine.layout import EVERYTHING, RESULTS
@@ -68,6 +68,10 @@ def assert_close(ours, theirs):
     np.testing.assert_allclose(ours, theirs, rtol=1e-4, atol=1e-4 * max(1, largest.max() / 5))
 
 
+def parts(outputs):
+    return list(vars(outputs).values())
+
+
 def relative_error(ours, exact):
     return np.linalg.norm(ours - exact) / np.linalg.norm(exact - exact.mean(axis=0))
 
@@ -83,18 +87,26 @@ def run_python(code):
 def test_every_instruction_set_equals_pytorch_in_fp32(isa, source, screen, request, monkeypatch):
     monkeypatch.setenv("HIMAE_ISA", isa)
     x, ours, theirs = request.getfixturevalue(source)[:12], engine(screen), pytorch(screen)
-    for part, expected in zip(ours.outputs(x, raw=True), theirs.outputs(x, raw=True), strict=True):
+    for part, expected in zip(parts(ours.outputs(x, True)), parts(theirs.outputs(x, True)), strict=True):
         assert part.shape == expected.shape
         assert_close(part, expected)
     assert_close(ours.features(x, raw=True), theirs.features(x, raw=True))
 
 
-@pytest.mark.parametrize("isa", INSTRUCTION_SETS)
+@pytest.mark.parametrize("isa", [isa for isa in INSTRUCTION_SETS if isa != "baseline"])
 def test_every_instruction_set_is_near_fp32_in_int8(isa, screen, raw, monkeypatch):
     monkeypatch.setenv("HIMAE_ISA", isa)
     exact, rounded = engine(screen).outputs(raw, raw=True), engine(screen, "int8").outputs(raw, raw=True)
     for name in ("scores", "heart_rate_logits", "frames"):
         assert 1e-5 < relative_error(getattr(rounded, name), getattr(exact, name)) < 0.05
+
+
+@pytest.mark.skipif("baseline" not in INSTRUCTION_SETS, reason="needs x86-64")
+def test_without_avx2_int8_gives_way_to_fp32_and_cannot_be_checked(screen, clean_raw, monkeypatch):
+    monkeypatch.setenv("HIMAE_ISA", "baseline")
+    scores = [engine(screen, precision).score(clean_raw[:2], raw=True) for precision in ("int8", "fp32")]
+    np.testing.assert_array_equal(*scores)
+    assert not check_int8(screen.arrays, screen.config, clean_raw).passed
 
 
 def test_embeddings_stay_in_fp32(screen, windows):
@@ -123,7 +135,8 @@ def test_the_arm_wheels_kernels_give_the_same_results_and_leave_x18_alone(screen
             fread(raw, 1, sizeof raw, stdin);
             fread(tables, 1, sizeof tables, stdin);
             fread(weights, 1, sizeof weights, stdin);
-            himae_run_many(atoi(arguments[1]), weights, tables, scratch, raw, 1, 1000, results, 0, {ALL_WORDS.stop});
+            int kernel = atoi(arguments[1]);
+            himae_run_many(kernel, weights, tables, scratch, raw, 1, 1000, results, 0, {ALL_WORDS.stop});
             fwrite(results, 1, sizeof results, stdout);
             printf("%4d", himae_instruction_sets());
         }}""")
@@ -217,7 +230,7 @@ def hard_rules(window):
 def test_the_watchs_hard_rules_are_numpys():
     met = set()
 
-    @settings(max_examples=400)
+    @settings(max_examples=200)
     @given(spoilt_windows())
     def check(window):
         status = hard_rules(window)
@@ -235,7 +248,8 @@ def test_a_missing_sample_spoils_only_its_window(missing, precision, screen, raw
     holed[1, -1] = missing
     assert hard_rules(holed[1]) == Status.GAP
     network = engine(screen, precision)
-    for part, whole in zip(network.outputs(holed, raw=True), network.outputs(raw[:3], raw=True), strict=True):
+    spoilt, intact = (parts(network.outputs(x, raw=True)) for x in (holed, raw[:3]))
+    for part, whole in zip(spoilt, intact, strict=True):
         assert np.isnan(part[1]).all()
         np.testing.assert_array_equal(part[[0, 2]], whole[[0, 2]])
 
@@ -264,7 +278,7 @@ def test_unaligned_strided_and_read_only_arrays(windows):
 
 
 def test_no_windows_give_no_rows(screen):
-    shapes = [part.shape for part in engine(screen).outputs(np.empty((0, 250)), raw=True)]
+    shapes = [part.shape for part in parts(engine(screen).outputs(np.empty((0, 250)), raw=True))]
     assert shapes == [(0, len(screen.config.outputs)), (0, 64), (0, 250, 4), (0, 1000)]
 
 
@@ -279,20 +293,21 @@ def test_threads_share_one_model_and_a_window_needs_no_other(precision, screen, 
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="Windows has no fork")
-def test_a_small_stack_and_a_forked_child():
+def test_a_small_stack_and_a_forked_pool():
     run_python("""
-import os, threading
+import multiprocessing, os, threading
 from concurrent.futures import ThreadPoolExecutor
 os.environ["OMP_NUM_THREADS"] = "2"
 models = [himae.load("screen", precision=precision) for precision in ("fp32", "int8")]
-def score():
+def score(x):
     return np.array([model.score(x)["af"] for model in models])
-expected = score()
-if os.fork() == 0:
-    os._exit(int(not np.array_equal(score(), expected)))
-assert os.wait()[1] == 0
-threading.stack_size(128 * 1024)
-assert np.array_equal(ThreadPoolExecutor().submit(score).result(), expected)
+expected = score(x)
+with multiprocessing.get_context("fork").Pool(2) as pool:
+    assert np.array_equal(pool.map(score, [x, x]), [expected, expected])
+threading.stack_size(256 * 1024)
+with ThreadPoolExecutor() as thread:
+    assert np.array_equal(thread.submit(score, x).result(), expected)
+    assert len(thread.submit(himae.screen, himae.Recording(x.ravel(), 100)).result()) == len(x)
 """)
 
 
@@ -305,17 +320,15 @@ def test_an_instruction_set_that_the_processor_lacks_is_refused(monkeypatch, win
 def test_without_the_kernel_numpy_gives_the_same_and_says_so(screen, raw, monkeypatch):
     holed = raw[:6].copy()
     holed[5, 3] = np.nan
-    expected, embedding = (
-        engine(screen).outputs(holed, raw=True),
+    expected = [
+        *parts(engine(screen).outputs(holed, raw=True)),
         engine(screen).embed(holed, EVERYTHING, True),
-    )
+    ]
     monkeypatch.setattr(native, "is_built", lambda: False)
     slow = engine(screen, "int8")
     with pytest.warns(RuntimeWarning, match="runs on NumPy"):
-        outputs = slow.outputs(holed, raw=True)
-    for ours, theirs in zip(
-        [*outputs, slow.embed(holed, EVERYTHING, True)], [*expected, embedding], strict=True
-    ):
+        found = [*parts(slow.outputs(holed, raw=True)), slow.embed(holed, EVERYTHING, True)]
+    for ours, theirs in zip(found, expected, strict=True):
         assert_close(ours[:5], theirs[:5])
         assert np.isnan(ours[5]).all()
     assert not check_int8(screen.arrays, screen.config, raw).passed

@@ -48,9 +48,9 @@ def check_int8(
     """Run a model that fits the engine in both precisions, and compare what a user would see.
 
     `labels` gives 0, 1 or NaN for each window, by the name of a score column. A column without labels is held
-    to fp32's own flags. Too few windows fail the check, and so does an installation without the kernel.
+    to fp32's own flags. Too few windows fail the check, and so does a machine with no int8 kernel.
     """
-    if not native.is_built():
+    if not native.has_int8():
         return Agreement(passed=False, windows=0)
     exact, rounded = (
         Engine(arrays, config, precision).outputs(windows, raw) for precision in ("fp32", "int8")

@@ -5,11 +5,12 @@ import shutil
 import subprocess
 import sys
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import halide as hl
+import loky
 
 from himae.engine import layout, targets
 from himae.engine.kernel.arm32 import with_dot_products
@@ -48,9 +49,9 @@ def build_library(
 
 def watch_arguments(folder: Path, platform: Platform, precision: Precision) -> Arguments:
     """Compile a watch's kernels into `folder`. Return the arguments of `zig_cc` that link `himae_run`."""
-    kernels = [kernel for kernel in platform.kernels if kernel.arithmetic.precision == precision]
     if platform.kernels == targets.X86_64:
-        kernels = kernels[-1:]  # for emulators and checks; only this one reads the same weights as ARM
+        platform = replace(platform, kernels=targets.X86_64_WATCH)
+    kernels = [kernel for kernel in platform.kernels if kernel.arithmetic.precision == precision]
     arguments = _engine_arguments(folder, platform, kernels, targets.SCRATCH_BYTES[precision])
     if platform.kernels == targets.ARM64 and "linux" in platform.zig_target:
         arguments.append(_libc_stub(folder, platform))
@@ -74,11 +75,11 @@ def _engine_arguments(folder: Path, platform: Platform, kernels: Sequence[Kernel
         table.append(f"EACH({condition}, {network}, HAS_{kernel.isa.name.upper()})")
     _write_header(folder / "generated.h", {"KERNELS(EACH)": " ".join(table), "SCRATCH_BYTES": scratch})
 
-    with ThreadPoolExecutor() as pool:  # Zig finishes one pipeline while Halide lowers the next
-        objects = []
-        for symbol, (define, kernel) in pipelines.items():
-            code = _lower(define(kernel), folder / f"{symbol}.ll", platform, kernel)
-            objects.append(pool.submit(_assemble, code, platform))
+    with loky.ProcessPoolExecutor(min(len(pipelines), loky.cpu_count())) as pool:
+        objects = [
+            pool.submit(_compile, define, kernel, platform, folder / f"{symbol}.ll")
+            for symbol, (define, kernel) in pipelines.items()
+        ]
     return [
         *_target(platform),
         "-fno-stack-protector",
@@ -87,6 +88,10 @@ def _engine_arguments(folder: Path, platform: Platform, kernels: Sequence[Kernel
         *(compiled.result() for compiled in objects),
         *(C_FOLDER / name for name in ("window.c", "rules.c", "processor.c")),
     ]
+
+
+def _compile(define: Callable[[Kernel], Pipeline], kernel: Kernel, platform: Platform, code: Path) -> Path:
+    return _assemble(_lower(define(kernel), code, platform, kernel), platform)
 
 
 def _lower(pipeline: Pipeline, code: Path, platform: Platform, kernel: Kernel) -> Path:

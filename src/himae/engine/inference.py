@@ -2,7 +2,6 @@
 
 import warnings
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,21 +13,13 @@ from himae.engine.layout import FRAMES, OUTPUTS, RESULTS
 from himae.engine.targets import Precision
 from himae.engine.weights import Arrays
 from himae.models.config import BEAT_OUTPUTS, Architecture, Config, Pooling
+from himae.models.outputs import WindowOutputs
 
 NO_KERNEL = (
     "himae was installed without its native kernel, so it runs on NumPy: in fp32, and over ten times slower. "
     "Building the kernel needs Halide, which has no package for this Python or processor. "
-    "For full speed, install one of himae's wheels."
+    "For full speed, build a wheel where it has one, and install that here: see docs/engine.md."
 )
-
-
-class Outputs(NamedTuple):
-    """All that a model says of N windows. The last three need a pulse head."""
-
-    scores: NDArray[np.float32]
-    heart_rate_logits: NDArray[np.float32] | None = None
-    frames: NDArray[np.float32] | None = None
-    wave: NDArray[np.float32] | None = None
 
 
 def fits(config: Config, length: int | None = None) -> bool:
@@ -61,14 +52,14 @@ class Engine:
             self.config.heads, features @ self.arrays["linear.weight"].T + self.arrays["linear.bias"]
         )
 
-    def outputs(self, windows: NDArray, raw: bool = False) -> Outputs:
+    def outputs(self, windows: NDArray, raw: bool = False) -> WindowOutputs:
         """Return the scores, with the pulse head's outputs if the model has one."""
         if not self.config.pulse:
-            return Outputs(self.score(windows, raw))
+            return WindowOutputs(self.score(windows, raw))
         results = self._scorer.run(windows, raw, slice(0, RESULTS["wave"].stop))
         has_scores = self._score_words.stop <= OUTPUTS
         frames = results[:, RESULTS["frames"]][:, : FRAMES * len(BEAT_OUTPUTS)]
-        return Outputs(
+        return WindowOutputs(
             results[:, self._score_words].copy() if has_scores else self.score(windows, raw),
             results[:, RESULTS["heart_rate_logits"]].copy(),  # copies, so that keeping these frees the rest
             frames.reshape(len(results), FRAMES, len(BEAT_OUTPUTS)),

@@ -47,7 +47,10 @@ def supported_kernels() -> list[Kernel]:
 
 
 def choose_kernel(precision: Precision) -> Kernel:
-    """Return the fastest kernel of a precision, up to any instruction set that HIMAE_ISA names."""
+    """Return the fastest kernel of a precision, up to any instruction set that HIMAE_ISA names.
+
+    Where there is none in int8, it is the fp32 one.
+    """
     kernels = supported_kernels()
     names = [kernel.isa.name for kernel in kernels]
     limit = os.environ.get("HIMAE_ISA") or names[0]
@@ -55,9 +58,13 @@ def choose_kernel(precision: Precision) -> Kernel:
         raise UsageError(
             f"HIMAE_ISA is {limit}, but this processor runs only {', '.join(dict.fromkeys(names))}."
         )
-    return next(
-        kernel for kernel in kernels[names.index(limit) :] if kernel.arithmetic.precision == precision
-    )
+    allowed = kernels[names.index(limit) :]
+    return next((kernel for kernel in allowed if kernel.arithmetic.precision == precision), allowed[-1])
+
+
+def has_int8() -> bool:
+    """Return whether this installation computes in int8 on this processor."""
+    return is_built() and choose_kernel("int8").arithmetic.precision == "int8"
 
 
 class NativeNetwork:

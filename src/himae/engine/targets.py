@@ -103,8 +103,11 @@ X86_64 = (
     Kernel(AVX_VNNI, UNSIGNED_BYTES, DIRECT, vectors=2, steps=4),
     Kernel(AVX2, WIDENED_BYTES, SHORT, vectors=2, steps=4),
     Kernel(AVX2, FLOATS, LONG, vectors=2, steps=4),
+    Kernel(BASELINE, FLOATS, SHORT, vectors=2, steps=4),  # without AVX2, int8 would be slower
+)
+X86_64_WATCH = (  # for emulators and checks: these read the same weights as ARM's
     Kernel(BASELINE, PLAIN_BYTES, DIRECT, vectors=1, steps=4),
-    Kernel(BASELINE, FLOATS, SHORT, vectors=2, steps=4),
+    X86_64[-1],
 )
 ARM64 = (
     Kernel(NEON_DOT, SIGNED_BYTES, DIRECT, vectors=4, steps=4, by_lane=True),

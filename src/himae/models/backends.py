@@ -12,10 +12,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from himae.engine.heads import activate
-from himae.engine.inference import Engine, Outputs, fits
+from himae.engine.inference import Engine, fits
 from himae.engine.targets import Precision
 from himae.errors import UsageError
 from himae.models.config import Config, Pooling
+from himae.models.outputs import WindowOutputs
 
 if TYPE_CHECKING:
     from torch import nn
@@ -106,7 +107,7 @@ class PyTorch:
         (logits,) = self._run(self.module, self._wave(windows, raw))
         return activate(self.config.heads, logits)
 
-    def outputs(self, windows: NDArray, raw: bool) -> Outputs:
+    def outputs(self, windows: NDArray, raw: bool) -> WindowOutputs:
         """Give all the outputs of a model with a pulse head."""
 
         def forward(batch: Any) -> tuple[Any, ...]:
@@ -115,7 +116,7 @@ class PyTorch:
 
         wave = self._wave(windows, raw)
         logits, heart_rate_logits, frames = self._run(forward, wave)
-        return Outputs(activate(self.config.heads, logits), heart_rate_logits, frames, wave)
+        return WindowOutputs(activate(self.config.heads, logits), heart_rate_logits, frames, wave)
 
     def features(self, windows: NDArray, raw: bool) -> NDArray[np.float32]:
         """Give what the linear heads of a model with a pulse head read."""

@@ -183,7 +183,7 @@ class Model:
         self.require_heads()
         if not self.config.pulse:
             return WindowOutputs(self.score_raw(raw))
-        return WindowOutputs(*self._backend().outputs(raw, raw=True))
+        return self._backend().outputs(raw, raw=True)
 
     def reconstruct(self, x: ArrayLike, mask: ArrayLike) -> NDArray[np.float64]:
         """Fill masked samples with the autoencoder's prediction, and keep the others. It needs PyTorch.
