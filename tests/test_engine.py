@@ -120,9 +120,9 @@ def test_the_arm_wheels_kernels_give_the_same_results_and_leave_x18_alone(screen
 
     platform = targets.PLATFORMS["linux-aarch64"]
     library = build_library(platform, tmp_path / "kernels.so")
-    assert not re.search(
-        rb"\b[xw]18\b", subprocess.check_output(["aarch64-linux-gnu-objdump", "-d", library])
-    )
+    instructions = subprocess.check_output(["aarch64-linux-gnu-objdump", "-d", library], text=True)
+    assert "sdot" in instructions
+    assert not re.search(r"\b[xw]18\b", instructions)
     (tmp_path / "main.c").write_text(f"""
         #include <stdio.h>
         #include <stdlib.h>
@@ -141,27 +141,16 @@ def test_the_arm_wheels_kernels_give_the_same_results_and_leave_x18_alone(screen
             printf("%4d", himae_instruction_sets());
         }}""")
     subprocess.run(["aarch64-linux-gnu-gcc", "main.c", library, "-o", "main"], cwd=tmp_path, check=True)
-    exact = native.NativeNetwork(screen.arrays, screen.config, native.choose_kernel("fp32")).run(
-        raw, True, ALL_WORDS
-    )
+    here = native.NativeNetwork(screen.arrays, screen.config, native.choose_kernel("fp32"))
+    exact = here.run(raw, True, ALL_WORDS)
     spread = np.linalg.norm(exact.std(axis=0))
+    tables = cosines.tables(Conditioning(), 1000)
     for index, kernel in enumerate(platform.kernels):
         has_dot_product = kernel.isa == targets.NEON_DOT
-        qemu = [
-            "qemu-aarch64",
-            "-L",
-            "/usr/aarch64-linux-gnu",
-            "-cpu",
-            "max" if has_dot_product else "cortex-a53",
-        ]
-        inputs = (
-            raw[0],
-            cosines.tables(Conditioning(), 1000),
-            weights.pack(screen.arrays, screen.config, kernel),
-        )
-        output = subprocess.check_output(
-            [*qemu, tmp_path / "main", str(index)], input=b"".join(map(bytes, inputs))
-        )
+        core = "cortex-a76" if has_dot_product else "cortex-a53"
+        qemu = ["qemu-aarch64", "-L", "/usr/aarch64-linux-gnu", "-cpu", core, tmp_path / "main", str(index)]
+        inputs = raw[0], tables, weights.pack(screen.arrays, screen.config, kernel)
+        output = subprocess.check_output(qemu, input=b"".join(array.tobytes() for array in inputs))
         tolerance = 1e-4 if kernel.arithmetic.precision == "fp32" else 0.05
         assert np.linalg.norm(np.frombuffer(output[:-4], np.float32) - exact[0]) < tolerance * spread
         assert bool(int(output[-4:]) & targets.ISA_BITS["neondot"]) == has_dot_product

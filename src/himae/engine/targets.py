@@ -73,7 +73,7 @@ class Kernel:
     unroll: int = 4
     """Groups of rows in each turn of a matrix product's loop."""
     by_lane: bool = False
-    """Whether an instruction can multiply by one lane of a vector, so that one load serves several."""
+    """Whether one load serves a whole turn, with each group then taken from its lane of the vector."""
 
     @property
     def name(self) -> str:
@@ -111,7 +111,7 @@ X86_64_WATCH = (  # for emulators and checks: these read the same weights as ARM
 )
 ARM64 = (
     Kernel(NEON_DOT, SIGNED_BYTES, DIRECT, vectors=4, steps=4, by_lane=True),
-    Kernel(NEON, PLAIN_BYTES, DIRECT, vectors=2, steps=4),
+    Kernel(NEON, PLAIN_BYTES, DIRECT, vectors=2, steps=4, by_lane=True),
     Kernel(NEON, FLOATS, SHORT, vectors=4, steps=4),
 )
 ARM32 = (  # half the registers

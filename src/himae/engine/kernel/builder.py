@@ -159,7 +159,7 @@ class Builder:
         total.bound(lane, 0, self.lanes).update().reorder(member, lane, vector, t, r.y, turn, tap)
         total.update().atomic().vectorize(member).unroll(r.y)
         if self.kernel.by_lane:
-            loaded.compute_at(total, turn).store_in(hl.MemoryType.Register).vectorize(c).unroll(t)
+            _load_each_turn(loaded, total, turn)
         return total
 
     def _word_products(self, operand: Operand, matrix: Matrix) -> hl.Func:
@@ -179,25 +179,32 @@ class Builder:
         )
 
         total.bound(lane, 0, self.lanes).update().reorder(lane, vector, t, r.x, turn, tap).unroll(r.x)
-        loaded.compute_at(total, turn).store_in(hl.MemoryType.Register).vectorize(c).unroll(t)
+        _load_each_turn(loaded, total, turn)
         return total
 
     def _widening_sums(self, operand: Operand, matrix: Matrix) -> hl.Func:
         """Add two groups' products in 16 bits, then neighbours in 32. So each column has two sums."""
         size, half = matrix.arithmetic.group, hl.Var("half")
         r = hl.RDom([(0, 2), (0, matrix.inputs // (2 * size)), (0, matrix.taps)])
-        member, tap = 2 * half + r.x, r.z
+        member, turn, tap = 2 * half + r.x, r.y, r.z
+        loaded, total, any_tap = hl.Func("loaded"), hl.Func("total"), hl.Var("tap")
+        loaded[c, any_tap, p, t] = operand(c, any_tap)
         first, second = (
-            hl.i16(operand(group * size + member, tap)) * matrix.at(self.lanes, tap, group, member)
-            for group in (2 * r.y, 2 * r.y + 1)
+            hl.i16(loaded[group * size + member, tap, p, t]) * matrix.at(self.lanes, tap, group, member)
+            for group in (2 * turn, 2 * turn + 1)
         )
-        total = hl.Func("total")
         total[half, lane, vector, p, t] = 0
         total[half, lane, vector, p, t] += hl.i32(first + second)
 
         total.bound(half, 0, 2).bound(lane, 0, self.lanes).vectorize(half)
-        total.update().reorder(r.x, half, lane, vector, t, r.y, tap).atomic().vectorize(r.x).vectorize(half)
+        total.update().reorder(r.x, half, lane, vector, t, turn, tap).atomic().vectorize(r.x).vectorize(half)
+        if self.kernel.by_lane:
+            _load_each_turn(loaded, total, turn)
         return total
+
+
+def _load_each_turn(loaded: hl.Func, sums: hl.Func, turn: hl.RVar) -> None:
+    loaded.compute_at(sums, turn).store_in(hl.MemoryType.Register).vectorize(c).unroll(t)
 
 
 def _in_registers(sums: hl.Func) -> None:
