@@ -2,8 +2,10 @@ import re
 import shutil
 import subprocess
 import sys
+import tomllib
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -298,6 +300,18 @@ with ThreadPoolExecutor() as thread:
     assert np.array_equal(thread.submit(score, x).result(), expected)
     assert len(thread.submit(himae.screen, himae.Recording(x.ravel(), 100)).result()) == len(x)
 """)
+
+
+def test_the_build_imports_none_of_the_packages_that_only_the_product_needs():
+    project = tomllib.loads((Path(__file__).parents[1] / "pyproject.toml").read_text())
+    at_run_time, to_build = (
+        {re.match(r"[\w-]+", line)[0].removeprefix("python-") for line in lines}
+        for lines in (project["project"]["dependencies"], project["build-system"]["requires"])
+    )
+    absent = dict.fromkeys(at_run_time - to_build)
+    assert "polars" in absent
+    code = f"import sys; sys.modules.update({absent}); import himae.engine.build"
+    subprocess.run([sys.executable, "-c", code], check=True)
 
 
 def test_an_instruction_set_that_the_processor_lacks_is_refused(monkeypatch, windows):

@@ -4,13 +4,16 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from enum import IntEnum
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from himae.signal.conditioning import Conditioning
-from himae.signal.recording import Recording
+
+if TYPE_CHECKING:  # the engine's build reads this module, and has no polars
+    from himae.signal.recording import Recording
 
 LARGEST_SAMPLE = 1e30  # beyond this lie loggers' markers for "no value", such as 9.9e37
 BRIDGED_SAMPLES, BRIDGED_SECONDS = 3, 0.05  # a hole up to the longer of the two is interpolated
@@ -90,7 +93,7 @@ def whole_windows(duration: float, seconds: float, hop: float | None = None) -> 
     return np.arange(max(count, 0)) * float(hop)
 
 
-def cut(recording: Recording, start_s: NDArray, conditioning: Conditioning) -> Windows:
+def cut(recording: "Recording", start_s: NDArray, conditioning: Conditioning) -> Windows:
     """Cut the windows that begin at `start_s`, with the polarity in which they were recorded."""
     first, count = recording.locate(start_s, conditioning.seconds)
     status = np.full(len(first), Status.GAP, np.uint8)
