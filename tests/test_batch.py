@@ -76,6 +76,14 @@ def test_a_parquet_file_that_would_abort_polars_spoils_only_itself(tmp_path):
         assert len(himae.screen(tmp_path, workers=1)) == 4
 
 
+def test_an_input_too_large_for_memory_spoils_only_itself():
+    def work(given):
+        return len(np.empty(2**50 if given.name == "b" else 1)), Outcome(given.name)
+
+    with pytest.warns(UserWarning, match="Skipped b: it is too large"):
+        assert list(batch.run_each(work, [Input(Path(name), name) for name in "abc"], workers=1)) == [1, 1]
+
+
 def test_no_usable_input_is_an_error(tmp_path):
     with pytest.warns(UserWarning, match="Skipped"), pytest.raises(himae.InputError, match="None of the 2"):
         himae.screen([tmp_path / "a.csv", tmp_path / "b.csv"])

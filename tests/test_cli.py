@@ -1,9 +1,11 @@
 import os
+import re
 import shlex
 import shutil
 import signal
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -13,6 +15,7 @@ from polars.testing import assert_frame_equal
 import himae
 from himae.analysis.analysis import analyse
 from himae.cli import COMMANDS
+from himae.cli.stopping import STOPPING
 
 WITHOUT_TORCH = """
 import sys
@@ -25,6 +28,16 @@ class Absent:
 sys.meta_path.insert(0, Absent())
 import himae
 from himae.cli import main
+
+for command in sys.argv[1:]:
+    try:
+        main(command.split())
+    except SystemExit as end:
+        print("exit", end.code)
+try:
+    himae.train
+except ModuleNotFoundError as error:
+    print(error, file=sys.stderr)
 """
 
 
@@ -79,6 +92,9 @@ def test_a_failed_run_leaves_the_old_output(cli, tmp_path):
         ("screen", "a.csv", "-o", "a.csv"),
         ("screen", "a.csv", "-o", "a.csv", "--overwrite"),
         ("screen", "a.csv", "-o", "out.csv", "--channel", "ppg", "--channel=red"),
+        ("screen", "a.csv", "-o", "out.csv", "-oother.csv"),
+        ("screen", "a.csv", "-o", "out.csv", "--timezone", "UTC", "--timezone", "Asia/Seoul"),
+        ("beats", "-", "-o", "out.csv"),
         ("screen", "a.csv", "-o", "out.csv", "--timezone", "Mars/Olympus"),
         ("screen", "a.csv", "-", "-o", "out.csv"),
         ("beats", "a.csv", "b.csv", "-o", "out.atr"),
@@ -153,21 +169,35 @@ def test_tables_that_went_to_disk_on_the_way_are_joined(cli, monkeypatch, tmp_pa
         assert arrays["time"].tolist() == expected["time"].fill_null("").to_list()
 
 
-@pytest.mark.parametrize(("stop", "code"), [(signal.SIGINT, 130), (signal.SIGTERM, 143)])
-def test_a_stopped_run_keeps_its_rows_and_any_earlier_table(cli, monkeypatch, stop, code):
+@pytest.mark.parametrize("stop", STOPPING)
+def test_a_stopped_run_keeps_its_rows_and_any_earlier_table(cli, monkeypatch, stop):
     def stop_at_b(given, scorer):
         if given.name == "b.csv":
             signal.raise_signal(stop)
         return analyse(given, scorer)
 
+    if signal.getsignal(stop) == signal.SIG_IGN:
+        pytest.skip("this process ignores the signal, as a background job or one under nohup does")
     shutil.copy("a.csv", "b.csv")
     cli("screen", "a.csv", "b.csv", "-o", "whole.csv")
     monkeypatch.setattr("himae.analysis.jobs.analyse", stop_at_b)
-    for output, kept in (("new.csv", "new.csv"), ("whole.csv", "whole.partial-1.csv")):
+    for output, kept in (("new.csv", "new.partial-1.csv"), ("whole.csv", "whole.partial-1.csv")):
         said = cli("screen", "a.csv", "b.csv", "-o", output, "--workers", 1)
-        assert said == (code, f"Stopped. The 4 rows so far are in {kept}.\n")
+        assert said == (128 + stop, f"Stopped. The 4 rows so far are in {kept}.\n")
         assert pl.read_csv(kept)["recording"].to_list() == ["a.csv"] * 4
     assert len(pl.read_csv("whole.csv")) == 8
+    assert not Path("new.csv").exists()
+
+
+@pytest.mark.filterwarnings("ignore:wrsamp is deprecated")
+def test_one_recording_under_several_names_is_screened_once(cli, tmp_path):
+    import wfdb
+
+    wfdb.wrsamp(
+        "r", 25, ["NU"], ["PLETH"], himae.simulate(20, rate=25).recording.samples[:, None], fmt=["16"]
+    )
+    assert cli("screen", "a.csv", tmp_path / "a.csv", "r.dat", "r.hea", ".", "-o", "out.csv")[0] == 0
+    assert pl.read_csv("out.csv")["recording"].to_list() == ["a.csv"] * 4 + ["r.dat"] * 2
 
 
 def test_a_file_name_stays_text(cli, tmp_path):
@@ -188,7 +218,9 @@ def test_demo(cli):
     code, said = cli("demo", "demo")
     table = pl.read_csv("demo/simulated-scores.csv").join(pl.read_csv("demo/simulated-truth.csv"), "start_s")
     assert code == 0
-    assert "Simulated AF: flagged" in said
+    assert "AF episodes" in said
+    assert pl.read_csv("demo/people.csv")["af_episodes"].to_list() == [1]
+    assert len(pl.read_csv("demo/simulated-beats.csv")) > 1000
     assert (table["af_episode"] == table["af_right"]).mean() > 0.9
     assert cli("demo", "demo")[0] == 0
 
@@ -199,29 +231,25 @@ def test_the_demo_leaves_a_users_report_alone(cli, tmp_path):
     assert sorted(path.name for path in tmp_path.iterdir()) == ["a.csv", "report.html"]
 
 
-def test_using_a_model_needs_no_pytorch(manifest):
-    script = WITHOUT_TORCH + "main()"
-    for arguments in (("screen", "a.csv", "-o", "out.csv"), ("prepare", manifest, "-o", "store")):
-        subprocess.run([sys.executable, "-c", script, *arguments], check=True)
-    assert len(pl.read_csv("out.csv")) == 4
+def test_the_demo_leaves_a_real_summary_alone(cli):
+    assert cli("summary", "a.csv", "-o", "results")[0] == 0
+    assert cli("demo", "results")[0] == 2
 
 
-@pytest.mark.parametrize(
-    ("call", "extra", "package"),
-    [
-        ("main(['train', 'a.csv', '--label', 'af', '-o', 'm'])", "train", "lightning"),
-        ("main(['export', 'screen', '--format', 'onnx', '-o', 'm'])", "export", "onnxscript"),
-        ("himae.train", "train", "scikit-learn"),
-    ],
-)
-def test_a_missing_extra_names_its_install_command(call, extra, package):
-    script = WITHOUT_TORCH + call
-    said = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
-    message, command = said.stderr.splitlines()[-1].split(" run: ")
-    assert said.returncode == 1
-    assert f"himae[{extra}]" in message
-    assert shlex.split(command)[:4] == [sys.executable, "-m", "pip", "install"]
-    assert package in {word.partition(">")[0] for word in shlex.split(command)}
+def test_using_a_model_needs_no_pytorch_and_the_rest_names_its_extra():
+    Path("m.csv").write_text("path,person_id\na.csv,1\n")
+    needless = ["demo", "embed a.csv -o out.npz", "prepare m.csv -o store"]
+    needy = ["train m.csv --label af -o m", "export screen --format onnx -o m"]
+    said = subprocess.run(
+        [sys.executable, "-c", WITHOUT_TORCH, *needless, *needy], capture_output=True, text=True, check=True
+    )
+    assert re.findall(r"^exit (\d+)", said.stdout, re.MULTILINE) == ["0", "0", "0", "1", "1"]
+    advice = re.findall(r"himae\[(\w+)\].* run: (.*)", said.stderr)
+    packages = ["lightning", "onnxscript", "scikit-learn"]
+    assert [extra for extra, _ in advice] == ["train", "export", "train"]
+    for (_, command), package in zip(advice, packages, strict=True):
+        assert shlex.split(command)[:4] == [sys.executable, "-m", "pip", "install"]
+        assert package in {word.partition(">")[0] for word in shlex.split(command)}
 
 
 def test_an_unexpected_error_is_one_line(cli, monkeypatch):

@@ -19,6 +19,7 @@ BatchWork = Callable[[list[Item]], tuple[Result, list[Outcome]]]
 
 BATCH_FILES = 32
 BATCH_BYTES = 8 << 20
+TOO_LARGE = "it is too large for the memory that is free: split it, or use fewer `workers=`"
 CRASHED = "it crashed its worker, so it is damaged or too large for memory: copy it again, or split it"
 
 
@@ -110,6 +111,8 @@ def _work_on_each(
             results.append(result)
         except InputError as error:
             outcome = Outcome(_input_of(item).name, error=str(error))
+        except MemoryError:
+            outcome = Outcome(_input_of(item).name, error=TOO_LARGE)
         outcomes.append(outcome)
     return results, outcomes
 

@@ -16,6 +16,8 @@ EXTRAS = {
 }
 """The modules that each extra brings."""
 
+HALIDE_LIMIT = " Its compiler, Halide, needs Python 3.13 or earlier, and not Linux on ARM."
+
 FLAGS = {
     "batch": "batch-size",
     "covariates": "covariate",
@@ -75,9 +77,9 @@ def naming_extras(likeliest: str = "train") -> Iterator[None]:
         extra = next((name for name in (likeliest, *EXTRAS) if module in EXTRAS[name]), None)
         if extra is None or isinstance(error, MissingExtraError):
             raise
-        raise MissingExtraError(
-            f"This needs the extra himae[{extra}]. To install it, run: {_install_command(extra)}", name=module
-        ) from error
+        limit = HALIDE_LIMIT if module == "halide" else ""
+        message = f"This needs the extra himae[{extra}].{limit} To install it, run: {_install_command(extra)}"
+        raise MissingExtraError(message, name=module) from error
 
 
 def _install_command(extra: str) -> str:

@@ -1,6 +1,8 @@
 """Beats as a WFDB annotation file."""
 
+import shutil
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 import polars as pl
@@ -33,5 +35,7 @@ def write_annotations(beats: pl.DataFrame, path: Path, files: list[Path]) -> Non
         aux_note=[ANNOTATOR, *[""] * len(beats)],
         fs=rate,
     )
-    with atomic(path) as scratch:
-        wfdb.write_annotations(scratch, annotation)
+    with TemporaryDirectory() as folder, atomic(path) as scratch:
+        plainly_named = Path(folder, "beats.atr")  # wfdb refuses most other names
+        wfdb.write_annotations(plainly_named, annotation)
+        shutil.copyfile(plainly_named, scratch)

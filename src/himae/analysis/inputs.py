@@ -1,7 +1,7 @@
 """Whatever a user passes as INPUT, as a list of recordings."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from copy import copy
 from dataclasses import replace
 from os import PathLike
@@ -11,7 +11,9 @@ from typing import Any
 from himae.analysis.tables import OUR_TABLES
 from himae.cohorts.manifest import is_manifest, list_recordings
 from himae.errors import UsageError
+from himae.parallel import require_live_threads
 from himae.readers import is_object, read_with
+from himae.readers.folders import main_file
 from himae.readers.options import ReadOptions
 from himae.readers.sources import Input
 from himae.signal.clocktime import in_zone
@@ -23,13 +25,15 @@ Inputs = Any
 
 def list_inputs(inputs: Inputs, options: ReadOptions) -> list[Input]:
     """List each recording once, with folders and manifests expanded. Files are not yet read."""
+    require_live_threads()
     several = isinstance(inputs, Iterable) and not (isinstance(inputs, str) or is_object(inputs))
-    listed: list[Input] = []
+    listed: dict[Hashable, Input] = {}
     for one in inputs if several else [inputs]:
-        listed += _expand(one, options)
+        for given in _expand(one, options):
+            listed.setdefault(_what_is_read(given), given)
     if not listed:
         raise UsageError("There are no inputs.")
-    return _named_apart(dict.fromkeys(listed))
+    return _named_apart(listed.values())
 
 
 def input_files(inputs: Iterable[Input]) -> Iterator[Path]:
@@ -53,6 +57,15 @@ def _expand(one: Any, options: ReadOptions) -> list[Input]:
     if Path(one).is_dir():
         return [inside for inside in given.expand() if not _is_our_table(inside)] or [given]
     return list_recordings(one, options) if is_manifest(one) else [given]
+
+
+def _what_is_read(given: Input) -> Hashable:
+    """Give the same key for every spelling of a path, and for a WFDB record's header and signal file."""
+    if given.path is None:
+        return given
+    is_part = given.path.suffix in (".dat", ".mat") and given.path.is_file()
+    path = main_file(given.path) if is_part else given.path
+    return path.parent.resolve(), path.name, given.options, given.keys, given.person_id
 
 
 def _with_options(recording: Recording, options: ReadOptions) -> Recording:

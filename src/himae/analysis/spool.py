@@ -2,6 +2,7 @@
 
 import zipfile
 from collections.abc import Iterable
+from itertools import count
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -18,8 +19,8 @@ HELD_TABLES = 1000
 def write_tables(tables: Iterable[pl.DataFrame], path: Path, keep_unfinished: bool = True) -> None:
     """Write CSV, Parquet or npz. In an npz, `embedding` is the array `embeddings`, with NaN for null.
 
-    If `tables` raises, the rows so far are written, and the error gets a note that says where. They never
-    replace an earlier, whole table.
+    If `tables` raises, the rows so far are written under another name, so that nobody takes them for the whole
+    table, and the error gets a note that says where.
     """
     with naming_full_disk(path):
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -73,20 +74,15 @@ class _Spool:
     def _spill(self) -> None:
         part = self.folder / f"{len(self.parts)}.parquet"
         joined(self.held).write_parquet(part, compression="uncompressed", row_group_size=4096)
-        self.parts, self.held = (
-            [*self.parts, part],
-            [],
-        )  # in one step, since an interrupt may come between two
+        # In one step, since an interrupt between two would lose or double these rows.
+        self.parts, self.held = [*self.parts, part], []
         self.held_bytes = 0
 
 
 def _unused_name(path: Path) -> Path:
-    """Give `path` if it is free, or else a name such as scores.partial-1.csv."""
-    candidate, number = path, 0
-    while candidate.exists() and candidate.stat().st_size:
-        number += 1
-        candidate = path.with_suffix(f".partial-{number}{path.suffix}")
-    return candidate
+    """Give a name such as scores.partial-1.csv."""
+    names = (path.with_suffix(f".partial-{number}{path.suffix}") for number in count(1))
+    return next(name for name in names if not name.exists())
 
 
 def _write_npz(whole: pl.LazyFrame, parts: list[pl.LazyFrame], path: Path) -> None:

@@ -16,7 +16,6 @@ from himae.signal.windows import STATUS_NAMES
 WINDOW_KEYS = ("recording", "start_s", "status")
 BEAT_COLUMNS = ("recording", "time_s", "interval_ms", "kind", "confidence")
 ANNOTATOR = "Pulse times from himae"
-_STATUSES = pl.Series("status", STATUS_NAMES.tolist())
 
 
 def _holds_embeddings(path: Path) -> bool:
@@ -41,7 +40,8 @@ def repeated(name: str, value: object, count: int) -> pl.Series:
 
 def window_keys(name: str, start_s: NDArray, status: NDArray[np.uint8]) -> list[pl.Series]:
     """Make the first three columns of a table of windows."""
-    return [repeated("recording", name, len(status)), pl.Series("start_s", start_s), _STATUSES.gather(status)]
+    statuses = pl.Series("status", STATUS_NAMES[status].tolist(), pl.String)  # `gather` would wake a thread
+    return [repeated("recording", name, len(status)), pl.Series("start_s", start_s), statuses]
 
 
 def clock_times(source: Source, seconds: NDArray) -> list[pl.Series]:
@@ -62,8 +62,13 @@ def with_origin(columns: list[pl.Series], source: Source, seconds: NDArray) -> p
 
     taken = {"time", "guessed_polarity", *(column.name for column in columns)}
     for name, value in given.covariates.items():
-        origin.append(repeated(f"{name}_label" if name in taken else name, value, count))
-    if source.guesses:
+        heading = name
+        while heading in taken or (heading != name and heading in given.covariates):
+            heading += "_label"
+        origin.append(repeated(heading, value, count))
+    if source.guesses and len(source.guesses.votes) == 1:
+        origin.append(repeated("guessed_polarity", source.guesses.votes[0].verdict, count))
+    elif source.guesses:
         origin.append(source.guesses.column(seconds))
     return pl.DataFrame([*columns, *origin])
 

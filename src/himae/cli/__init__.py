@@ -47,14 +47,16 @@ def options(
         bool, typer.Option("--version", callback=_print_version, help="Show the version.")
     ] = False,
 ) -> None:
-    """PVC, AF and heart rate from wrist PPG. A research tool, not a medical device.
+    """Beats, heart rate and arrhythmia from a watch's pulse signal. A research tool, not a medical device.
 
-    Example: `himae screen BVP.csv -o scores.csv --report report.html`
+    PPG is the photoplethysmogram, PVC a premature ventricular contraction, and AF atrial fibrillation.
+
+    Start with `himae demo`, and then: `himae summary recordings/ --timezone Europe/Paris -o results`
     """
 
 
 def main(arguments: list[str] | None = None) -> None:
-    """Exit with 0 when all is done, 1 when an input failed, 2 on wrong usage, 130 or 143 when stopped."""
+    """Exit with 0 when all is done, 1 when an input failed, 2 on wrong usage, 128 + n on signal n."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a pipe's encoding may lack a name's letters
     gc.set_threshold(50_000)  # imports make many objects and little garbage

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+import himae
 from himae.cli import options as o
-from himae.cli.console import say
-from himae.cli.screen import beats, screen
+from himae.cli.console import print_table, reporting, say
 
 if TYPE_CHECKING:
     import polars as pl
@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from himae.simulation import Simulation
 
 RATE = 25
+ZONE = "Europe/London"
 START = datetime.fromisoformat("2025-03-01T09:00:00+00:00")
 STORY = (  # rhythm, seconds, heart rate
     ("sinus", 240, 68),
@@ -30,6 +31,9 @@ RECORDING, TRUTH, SCORES, BEATS = (
     f"simulated-{name}.csv" for name in ("recording", "truth", "scores", "beats")
 )
 
+Row = tuple[str, str, str]
+"""A figure's name, what was found, and what is true."""
+
 
 def demo(
     folder: Annotated[
@@ -37,49 +41,47 @@ def demo(
     ] = Path("himae-demo"),
     overwrite: o.Overwrite = False,
 ) -> None:
-    """Simulate 15 minutes of a watch's signal, find its beats and episodes, and compare them with the truth.
+    """Simulate 15 minutes of a watch's signal, run screen, beats and summary, and compare with the truth.
 
     Example: `himae demo`
     """
-    import polars as pl
-
     from himae.output import claim, write_table
-    from himae.simulation import simulate
 
     claim(folder, _demo_folder(), overwrite)
     rhythms, seconds, heart_rates = zip(*STORY, strict=True)
-    simulation = simulate(seconds, rhythms, rate=RATE, heart_rate=heart_rates, motion=0.08, seed=1)
-    write_table(_as_a_watch_saves_it(simulation), folder / RECORDING)
+    simulation = himae.simulate(seconds, rhythms, rate=RATE, heart_rate=heart_rates, motion=0.08, seed=1)
     write_table(simulation.labels(), folder / TRUTH)
+    write_table(_as_a_watch_saves_it(simulation), folder / RECORDING)
 
-    inputs, reading, running = [folder / RECORDING], o.Reading(polarity="down"), o.Workers()
-    screen(
-        inputs,
-        folder / SCORES,
-        report=folder / "report.html",
-        overwrite=True,
-        reading=reading,
-        running=running,
-    )
-    beats(inputs, folder / BEATS, overwrite=True, reading=reading, running=running)
+    recording = himae.read(folder / RECORDING, polarity="down", timezone=ZONE)
+    with reporting("scored") as reporter:
+        windows = himae.screen(recording, observer=reporter)
+    beats = himae.beats(recording)
+    write_table(windows, folder / SCORES)
+    write_table(beats, folder / BEATS)
+    himae.summary(recording, folder, person="simulated", overwrite=True)
 
-    windows = pl.read_csv(folder / SCORES, glob=False).join(simulation.labels(), "start_s", suffix="_true")
-    _compare_windows(windows)
-    _compare_beats(pl.read_csv(folder / BEATS, glob=False), simulation)
+    compared = windows.join(simulation.labels(), "start_s", suffix="_true", maintain_order="left")
+    rows = [*_compare_beats(beats, simulation), *_compare_windows(compared)]
+    print_table(("Simulated", "Found", "True"), rows)
+    say(f"Wrote the recording and its tables to {folder}. Open {folder / 'report.html'} to review them.")
 
 
 def _demo_folder() -> "FolderKind":
+    """Recognise an earlier demo by its truth, so that a summary of real recordings is never replaced."""
     from himae.analysis import tables
-    from himae.output import Kind, beside, table_with, text_with
+    from himae.analysis.summary import SUMMARY_FOLDER
+    from himae.output import Kind, beside, table_with
 
     truth = Kind("the demo's truth", table_with("start_s", "pvc", "pac", "af", "heart_rate"))
-    return {
-        TRUTH: truth,
-        RECORDING: Kind("the demo's recording", beside(TRUTH, truth)),
-        SCORES: tables.SCORES,
-        BEATS: tables.BEATS,
-        "report.html": Kind("the demo's report", text_with(RECORDING)),
-    }
+    is_in_demo = beside(TRUTH, truth)
+
+    def of_demo(kind: Kind) -> Kind:
+        return Kind("a demo's file", lambda path: is_in_demo(path) and kind.matches(path))
+
+    recording = Kind("a recording", is_in_demo)
+    kinds = {RECORDING: recording, SCORES: tables.SCORES, BEATS: tables.BEATS, **SUMMARY_FOLDER}
+    return {TRUTH: truth} | {name: of_demo(kind) for name, kind in kinds.items()}
 
 
 def _as_a_watch_saves_it(simulation: "Simulation") -> "pl.DataFrame":
@@ -92,21 +94,27 @@ def _as_a_watch_saves_it(simulation: "Simulation") -> "pl.DataFrame":
     return pl.DataFrame({"timestamp": stamps, "ppg": counts})
 
 
-def _compare_windows(windows: "pl.DataFrame") -> None:
-    import polars as pl
+def _compare_beats(found: "pl.DataFrame", simulation: "Simulation") -> list[Row]:
+    kinds = list(simulation.beats.kinds)
+    return [
+        ("Beats", f"{len(found):,}", f"{len(kinds):,}"),
+        ("PVC beats", str(len(found.filter(kind="pvc"))), str(kinds.count("V"))),
+    ]
 
+
+def _compare_windows(windows: "pl.DataFrame") -> list[Row]:
     scored = windows.filter(status="ok")
+    rows = []
     for head in ("pvc", "af"):
-        present = scored.filter(pl.col(f"{head}_true") == 1)[f"{head}_flag"]
-        absent = scored.filter(pl.col(f"{head}_true") == 0)[f"{head}_flag"]
-        say(
-            f"Simulated {head.upper()}: flagged {present.sum()} of {len(present)} scored windows with it, "
-            f"and {absent.sum()} of {len(absent)} without."
-        )
-    found, true = _stretches(windows, "af_episode"), _stretches(windows, "af_true")
-    say(f"Simulated AF episodes: found {found}; true {true}.")
-    errors = (windows["heart_rate"] - windows["heart_rate_true"]).abs().drop_nulls().to_numpy()
-    say(f"Simulated heart rate: off by {errors.mean():.1f} bpm on {len(errors)} of {len(windows)} windows.")
+        flagged = scored.filter(scored[f"{head}_flag"] == 1)
+        found = f"{len(flagged)}, of which {flagged[f'{head}_true'].sum()} are true"
+        rows.append((f"Scored windows with {head.upper()}", found, str(scored[f"{head}_true"].sum())))
+    rows.append(("AF episodes", _stretches(windows, "af_episode"), _stretches(windows, "af_true")))
+
+    rated = windows.drop_nulls(["heart_rate", "heart_rate_true"])
+    found_rates, true_rates = rated["heart_rate"].to_numpy(), rated["heart_rate_true"].to_numpy()
+    found = f"{found_rates.mean():.1f}; each window off by {abs(found_rates - true_rates).mean():.1f}"
+    return [*rows, ("Mean heart rate, bpm", found, f"{true_rates.mean():.1f}")]
 
 
 def _stretches(windows: "pl.DataFrame", column: str) -> str:
@@ -116,14 +124,6 @@ def _stretches(windows: "pl.DataFrame", column: str) -> str:
     runs = windows.with_columns(run=pl.col(column).rle_id()).filter(pl.col(column) == 1)
     spans = runs.group_by("run", maintain_order=True).agg(first=pl.min("start_s"), last=pl.max("start_s"))
     return ", ".join(f"{first:g} to {last + 10:g} s" for _, first, last in spans.iter_rows()) or "none"
-
-
-def _compare_beats(found: "pl.DataFrame", simulation: "Simulation") -> None:
-    kinds = list(simulation.beats.kinds)
-    say(
-        f"Simulated beats: found {len(found):,} with {len(found.filter(kind='pvc'))} PVCs; "
-        f"true {len(kinds):,} with {kinds.count('V')}."
-    )
 
 
 COMMANDS = (demo,)

@@ -1,6 +1,6 @@
 """Arguments and options that several commands share."""
 
-import os
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, is_dataclass
 from functools import wraps
@@ -15,21 +15,11 @@ from typer.core import TyperCommand
 from himae.errors import UsageError
 
 READING, RUNNING, LEARNING, SHAPE = "Reading", "Running", "Learning", "Architecture"
-ONLY_ONCE = {"--channel", "--time", "--rate", "--polarity", "--label", "--model", "--output", "--report"}
-
-
-def writable(path: Path | None) -> Path | None:
-    """Refuse an output before the work, not hours later."""
-    if path and path != Path("-"):
-        folder = path if path.is_dir() else next(one for one in path.absolute().parents if one.exists())
-        if not (folder.is_dir() and os.access(folder, os.W_OK)):
-            raise typer.BadParameter(f"{folder} is not a folder that you can write to.")
-    return path
 
 
 def output(help: str, **options: Any) -> Any:
     """Declare a command's `-o`."""
-    return Option("-o", "--output", callback=writable, help=help, **options)
+    return Option("-o", "--output", help=help, **options)
 
 
 Files = Annotated[
@@ -40,7 +30,10 @@ Folder = Annotated[Path, output("The folder to write to.", file_okay=False)]
 ModelName = Annotated[
     str | None,
     Option(
-        "--model", help="A model folder, base, screen, or the authors' checkpoint.", show_default="bundled"
+        "--model",
+        metavar="MODEL",
+        help="A model folder, base, screen, hf://owner/name, or the authors' checkpoint.",
+        show_default="bundled",
     ),
 ]
 Window = Annotated[
@@ -172,14 +165,14 @@ def with_groups(command: Callable[..., None]) -> Callable[..., None]:
 
 
 class StrictCommand(TyperCommand):
-    """Refuses an option that is given twice where the last value would silently win."""
+    """Refuses an option that is given twice, where the last value would silently win."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
-        """Parse as usual, after counting the options that name what to read or write."""
-        words = [word.partition("=")[0] for word in args]
-        for option in self.params:
-            times = sum(word in option.opts for word in words)
-            if times > 1 and not option.multiple and ONLY_ONCE.intersection(option.opts):
+        """Parse as usual, after counting the options."""
+        *_, given = self.make_parser(ctx).parse_args(list(args))
+        for option, times in Counter(given).items():
+            takes_one_value = not (option.multiple or getattr(option, "is_flag", False))
+            if times > 1 and takes_one_value and not ctx.resilient_parsing:
                 raise UsageError(f"{option.opts[-1]} takes one value: run the command once for each.")
         return super().parse_args(ctx, args)
 

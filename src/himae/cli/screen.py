@@ -27,9 +27,7 @@ def screen(
     files: o.Files,
     output: Annotated[Path, o.output("A .csv or .parquet file.", dir_okay=False)],
     *,
-    report: Annotated[
-        Path | None, typer.Option(dir_okay=False, callback=o.writable, help="Also write this HTML page.")
-    ] = None,
+    report: Annotated[Path | None, typer.Option(dir_okay=False, help="Also write this HTML page.")] = None,
     model: o.ModelName = None,
     gate: Annotated[
         bool, typer.Option(help="Give no score to windows that the quality head finds noisy.")
@@ -83,7 +81,9 @@ def beats(
     device: o.ScoringDevice = "cpu",
     precision: o.Precision = None,
 ) -> None:
-    """Find every beat of each recording, with its interval and kind.
+    """Find every beat of each recording, with its interval and kind: normal, pvc or pac.
+
+    With `-o -` it prints the rows.
 
     Example: `himae beats BVP.csv -o beats.csv`
     """
@@ -177,6 +177,8 @@ def _inputs_for(
     from himae.output import claim
     from himae.readers.options import ReadOptions
 
+    if STANDARD in files:
+        raise UsageError("Only screen follows standard input: save it as a file first.")
     if len(files) > 1 and kind.matches(output):
         files = [file for file in files if not (file.exists() and output.samefile(file))]
     inputs = list_inputs(files, ReadOptions(**vars(reading)))

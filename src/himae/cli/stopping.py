@@ -13,7 +13,8 @@ import typer
 
 from himae.cli.console import say
 
-STOPPING = [one for one in signal.Signals if one.name in ("SIGINT", "SIGTERM", "SIGHUP")]
+WARNINGS = ("SIGUSR1", "SIGUSR2", "SIGXCPU")  # schedulers send these shortly before they kill a job
+STOPPING = [one for one in signal.Signals if one.name in ("SIGINT", "SIGTERM", "SIGHUP", *WARNINGS)]
 
 
 def with_notes(message: str, error: BaseException) -> str:
