@@ -1,4 +1,4 @@
-"""Time `himae screen` as a whole process beside a pandas, SciPy and PyTorch script, and print a Markdown table.
+"""Time `himae screen` as a whole process beside a pandas, SciPy and PyTorch script, as a Markdown table.
 
 Run it on an idle machine: with one core busy, PyTorch's threads wait on each other and take 20 times as long.
 """

@@ -246,7 +246,7 @@ def test_tables_and_series_score_like_their_recording():
     columns = {"time_s": np.arange(500) / 25, "ppg": samples}
     for given in (pl.DataFrame(columns), pd.DataFrame(columns), pl.Series(samples), pd.Series(samples)):
         assert_same_scores(himae.screen(given, rate=25, polarity="up"), screened(samples))
-    with pytest.raises(himae.UsageError, match="himae.Recording"):
+    with pytest.raises(himae.UsageError, match=r"himae\.Recording"):
         himae.screen(samples, rate=25)
 
 

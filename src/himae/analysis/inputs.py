@@ -86,7 +86,7 @@ def _is_our_table(given: Input) -> bool:
 
 
 def _named_apart(inputs: Iterable[Input]) -> list[Input]:
-    """Number the inputs that share a name, as unnamed recordings do, so that their rows can be told apart."""
+    """Add a number to inputs that share a name, as unnamed recordings do, to tell their rows apart."""
     named, counts = [], Counter[str]()
     for given in inputs:
         counts[given.name] += 1

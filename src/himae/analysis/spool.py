@@ -19,8 +19,8 @@ HELD_TABLES = 1000
 def write_tables(tables: Iterable[pl.DataFrame], path: Path, keep_unfinished: bool = True) -> None:
     """Write CSV, Parquet or npz. In an npz, `embedding` is the array `embeddings`, with NaN for null.
 
-    If `tables` raises, the rows so far are written under another name, so that nobody takes them for the whole
-    table, and the error gets a note that says where.
+    If `tables` raises, the rows so far are written under another name, so that nobody takes them for the
+    whole table, and the error gets a note that says where.
     """
     with naming_full_disk(path):
         path.parent.mkdir(parents=True, exist_ok=True)
