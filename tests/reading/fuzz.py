@@ -1,6 +1,6 @@
 """Read damaged files of every format, under a cap on time and memory: `python fuzz.py TRIALS [SEED]`.
 
-Each must give a recording or an InputError. A crash or a stall ends the process, and leaves the file in place.
+Each must give a recording or an InputError. A crash or a stall ends the process, and leaves the file.
 """
 
 import faulthandler
@@ -24,24 +24,7 @@ from himae.readers.precut import read_precut
 from himae.readers.tables import read_cells, read_table
 
 MOST_SECONDS, MOST_BYTES = 30, 3 << 30
-TOKENS = [
-    b"",
-    b"\n",
-    b"\r",
-    b",",
-    b'"',
-    b"\t",
-    b"-",
-    b":",
-    b"\0",
-    b"0",
-    b"1e308",
-    b"9" * 19,
-    b"NaN",
-    b"inf",
-    b"[",
-    b"x",
-]
+TOKENS = [b"9" * 19, *b'|\n|\r|,|"|\t|-|:|\0|0|1e308|NaN|inf|[|x'.split(b"|")]
 
 
 def damaged(content, rng):
@@ -51,9 +34,8 @@ def damaged(content, rng):
     content = bytearray(content)
     for _ in range(rng.integers(1, 4)):
         near = int(rng.exponential(200))
-        at = rng.choice([near, near, len(content) - near, rng.integers(len(content) + 1)]) % (
-            len(content) + 1
-        )
+        places = len(content) + 1
+        at = rng.choice([near, near, len(content) - near, rng.integers(places)]) % places
         match rng.integers(8):
             case 0:
                 del content[at:]
@@ -116,7 +98,8 @@ def fuzz(name, write, trials, rng, scratch):
                     use()
         except BaseException:
             failures += 1
-            print(shutil.copy(path, scratch / f"{trial}-{name}"), traceback.format_exc(limit=-4), flush=True)
+            kept = shutil.copy(path, scratch / f"{trial}-{name}")
+            sys.stderr.write(f"{kept}\n{traceback.format_exc(limit=-4)}")
     return failures
 
 

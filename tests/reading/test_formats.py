@@ -11,7 +11,9 @@ from pathlib import Path
 import edfio
 import h5py
 import numpy as np
+import pandas as pd
 import pytest
+import scipy.io
 
 from himae.errors import InputError
 from himae.readers import read, recordings_in
@@ -32,9 +34,8 @@ def test_every_format_gives_the_same_recording(tmp_path, wave, name):
     assert (recording.rate, recording.duration, recording.name) == (25, 30, str(tmp_path / name))
     np.testing.assert_array_equal(recording.samples, wave)
     assert recordings_in(tmp_path) == [tmp_path / name]
-    if (
-        not name.endswith((".json", ".jsonl", "serial.txt")) or name == "arrays.json"
-    ):  # others count bare ticks
+    counts_bare_ticks = name.endswith((".json", ".jsonl", "serial.txt")) and name != "arrays.json"
+    if not counts_bare_ticks:
         with pytest.raises(InputError, match=r"100 Hz.*25 Hz"):
             read(tmp_path / name, rate=100)
 
@@ -160,10 +161,17 @@ def test_a_folder_stands_for_its_recordings(tmp_path):
     others += ["e4/ACC.csv", "e4/s2_EDA.csv", "e4/info.txt", "e4/tags.csv", "polar/x_ACC.txt", "cohort.csv"]
     others += ["emotibit/x.csv", "emotibit/x_timesyncs.csv", "emotibit/x_info.json", "z/3000003n.hea"]
     others += ["z/p000020-2183-04-28-17-47n.hea", "z/sub-01_events.tsv", "participants.tsv", "run.log"]
+    others += ["z/sub-01_recording-respiratory_physio.tsv.gz"]
     for name in wanted + others:
         (tmp_path / name).parent.mkdir(exist_ok=True)
         (tmp_path / name).write_text("Path;Person ID\n" if name == "cohort.csv" else "1\n")
     assert recordings_in(tmp_path) == [tmp_path / name for name in wanted]
+
+
+def test_a_folder_finds_the_ppg_far_into_a_json_file(tmp_path):
+    (tmp_path / "a.json").write_text(json.dumps({"time": [*range(20_000)], "ppg": [*range(20_000)]}))
+    (tmp_path / "b.json").write_text(json.dumps({"sensors": ["ppg"], "steps": [*range(20_000)]}))
+    assert recordings_in(tmp_path) == [tmp_path / "a.json"]
 
 
 def test_the_files_of_a_record_are_found_by_any_of_its_names(tmp_path, wave):
@@ -180,9 +188,11 @@ STARTS = {
     "moments.parquet": "2024-01-01T00:00:00",
     "dates.csv": "2024-01-13T13:05:00",
     "iso.csv": "2024-01-13T01:05:00+00:00",
-    **dict.fromkeys(
-        ["plain.csv", "night.edf", "record.hea", "scan_PULS.log", "emotibit.csv", "records.json"]
-    ),
+    "labchart-later.txt": "2024-01-01T12:01:30",
+    "acq-wireless.txt": "2025-02-21T11:05:38.634000",
+    "scan_PULS.log": "2025-08-21T13:53:20",
+    "emotibit.csv": "2024-09-18T22:59:46.500000",
+    **dict.fromkeys(["plain.csv", "night.edf", "record.hea", "older_PULS.log", "records.json"]),
 }
 
 
@@ -223,6 +233,48 @@ def test_a_pause_between_packets_is_a_gap(tmp_path, wave, name):
     assert recording.polarity == ("down" if name == "a.avro" else "up")
     present = [np.isfinite(recording.between(at, at + 10)[1]).sum() for at in (0, 10, 20, 30)]
     assert present == [250, 0, 0, 250]
+
+
+def test_the_holes_of_a_packed_vital_file_of_integers_are_missing(tmp_path, wave):
+    import vitaldb
+
+    file = vitaldb.VitalFile()
+    counts = (wave - 50_000).astype("i2")
+    packets = [{"dt": writers["UNIX_START"] + at, "val": counts} for at in (0, 40)]
+    file.add_track("Monitor/PLETH", packets, srate=25)
+    track = file.trks["Monitor/PLETH"]
+    track.fmt, track.gain, track.offset = 5, 1.0, 50_000.0
+    file.to_vital(str(tmp_path / "a.vital"))
+    np.testing.assert_array_equal(read(tmp_path / "a.vital").samples, np.r_[wave, np.full(250, np.nan), wave])
+
+
+@pytest.mark.parametrize("orient", ["columns", "index", "records", "split", "table", "values"])
+def test_every_json_that_pandas_writes(tmp_path, wave, orient):
+    table = pd.DataFrame({"time": 1000 * writers["UNIX_START"] + 40 * np.arange(750), "ppg": wave})
+    table.to_json(tmp_path / "a.json", orient=orient)
+    recording = read(tmp_path / "a.json")
+    assert (recording.rate, recording.start.timestamp()) == (25, writers["UNIX_START"])
+    np.testing.assert_array_equal(recording.samples, wave)
+
+
+def test_a_json_array_of_bare_samples(tmp_path, wave):
+    (tmp_path / "a.json").write_text(json.dumps([None, *wave], indent=2))
+    np.testing.assert_array_equal(read(tmp_path / "a.json", rate=25).samples, np.r_[np.nan, wave])
+
+
+def test_channels_that_lie_end_to_end_are_not_one_recording(tmp_path, wave):
+    arrays = {"data": np.r_[wave, -wave], "datastart": [1, 751], "dataend": [750, 1500]}
+    scipy.io.savemat(tmp_path / "a.mat", arrays)
+    with pytest.raises(InputError, match="LabChart"):
+        read(tmp_path / "a.mat", rate=25)
+
+
+def test_an_ecg_never_takes_the_rate_of_the_ppg(tmp_path, wave):
+    ecg = np.arange(3000.0)
+    scipy.io.savemat(tmp_path / "a.mat", {"ppg": {"v": wave, "fs": 25}, "ekg": {"v": ecg, "fs": 100}})
+    np.savez(tmp_path / "a.npz", ppg=wave, ecg=ecg, fs=25)
+    assert read(tmp_path / "a.mat").ecg.rate == 100
+    assert read(tmp_path / "a.npz").ecg is None
 
 
 def test_the_ecg_comes_on_the_time_axis_of_the_ppg(tmp_path, wave):
@@ -281,6 +333,13 @@ def test_the_markers_of_a_siemens_log_are_no_samples(tmp_path, wave, note):
     (tmp_path / "a.puls").write_text(f"1 2 40 280 {note}{' '.join(words)} {footer}")
     assert read(tmp_path / "a.puls").rate == 50
     np.testing.assert_array_equal(read(tmp_path / "a.puls", rate=25).samples, counts)
+
+
+def test_a_siemens_log_may_state_its_rate(tmp_path):
+    note = "5002 Logging PULSE signal: reduction factor = 1, PULS_SAMPLES_PER_SECOND = 50; 6002"
+    (tmp_path / "a.puls").write_text(f"1 2 40 280 {note} 7 8 5002\r\nACQ FINISHED\r\n 6002 9 5003\r\n")
+    recording = read(tmp_path / "a.puls")
+    assert (recording.rate, recording.samples.tolist()) == (50, [7, 8, 9])
 
 
 def test_the_breathing_log_of_a_scanner_is_no_ppg(tmp_path, wave):

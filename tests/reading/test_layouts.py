@@ -282,6 +282,12 @@ def test_the_best_channel_is_the_one_with_most_pulse(read_text):
     assert read_text(polar, lines, channel="best").channel == "channel 2"
 
 
+def test_a_column_b_beside_a_is_not_blue_light(read_text, wave):
+    assert read_text("time,a,b", rows(lambda t, x: f"{t},{x},{t % 7}", wave), channel="best").channel == "a"
+    with pytest.raises(InputError, match="several channels"):
+        read_text("time,a,b", rows(lambda t, x: f"{t},{x},{t % 7}", wave))
+
+
 def test_options_open_a_table_that_is_not_recognised(read_text, wave):
     lines = rows(lambda t, x: f"{t % 7},{t * 1000},{x}", wave)
     recording = read_text("a,b,c", lines, time="B", time_unit="us", channel="c")

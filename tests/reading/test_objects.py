@@ -46,11 +46,19 @@ def test_an_object_is_read_as_its_file_would_be(wave, kind):
 def test_a_recording_made_from_a_series_keeps_its_holes(wave):
     series = pd.Series(wave, MOMENTS)
     assert Recording(series, 25).locate([0, 10, 20, 30], 10)[1].tolist() == [250, 0, 250, 250]
+    assert Recording(series, 25).start == MOMENTS[0]
     with pytest.raises(InputError, match=r"50 Hz.*25 Hz"):
         Recording(series, 50)
 
 
-@pytest.mark.parametrize("series", [pl.Series, pd.Series, lambda x: pd.Series(np.r_[x, x])[750:]])
+def test_an_offset_of_half_an_hour_is_kept(wave):
+    recording = read(pd.Series(wave, MOMENTS.tz_convert("+05:30")))
+    assert (recording.start.isoformat(), recording.duration) == ("2024-05-01T04:30:00+05:30", 40)
+
+
+@pytest.mark.parametrize(
+    "series", [pl.Series, lambda x: pd.Series(x, name="SpO2"), lambda x: pd.Series(np.r_[x, x])[750:]]
+)
 def test_a_series_without_times_needs_its_rate(wave, series):
     np.testing.assert_array_equal(read(series(wave), rate=25).samples, wave)
     with pytest.raises(InputError, match="`rate=`"):

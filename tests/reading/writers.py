@@ -124,7 +124,7 @@ def json_of(build):
 
 
 def write_emotibit(path, wave):
-    lines = ["1000,1,1,RB,1,100,start"]
+    lines = ["80,1,1,RB,1,100,2024-09-18_22-59-45-500000"]
     for i, packet in enumerate(wave.astype(int).reshape(-1, 3)):
         head = f"{1080 + 120 * i},{i}"
         lines += [f"{head},3,PI,1,100,5,6,7", f"{head},3,PG,1,100,{','.join(map(str, packet))}"]
@@ -137,7 +137,10 @@ def mri_row(i, x):
     return f"  {20_000_000 + 16 * i}  PULS  {x} \n{trigger}"
 
 
-LABCHART = "Interval=\t0.04 s\nExcelDateTime=\t4.52925e+04\t1/1/2024 12:00\nChannelTitle=\tBelt\tPulse\nRange=\t1 V\t1 V\n"
+LABCHART = (
+    "Interval=\t0.04 s\nExcelDateTime=\t4.52925e+04\t1/1/2024 12:00\n"
+    "ChannelTitle=\tBelt\tPulse\nRange=\t1 V\t1 V\n"
+)
 ACQKNOWLEDGE = "a.acq\n40 msec/sample\n2 channels\nRSP100C\nVolts\nPPG100C\nVolts\n"
 OPENSIGNALS = {
     "column": ["nSeq", "A1", "A2"],
@@ -159,11 +162,23 @@ WRITERS = {
         lambda x: {"data": [{"t": 40 * i, "ppg": {"green": v}} for i, v in enumerate(x)]}
     ),
     "packets.json": json_of(lambda x: [{"time": 40 * i, "ppg": x[i : i + 25]} for i in range(0, 750, 25)]),
-    "lines.jsonl": text("", lambda i, x: f'{{"t": {40 * i}, "ppg": {x}, "hr": NaN}}\n'),
+    "channels.json": json_of(lambda x: [{"t": 40 * i, "ppg_channels": [v]} for i, v in enumerate(x)]),
+    "typed.jsonl": text("", lambda i, x: f'{{"t": {40 * i}, "type": "ppg", "value": {x}}}\n'),
+    "pandas.json": json_of(lambda x: {"time": dict(enumerate(TIME)), "ppg": dict(enumerate(x))}),
+    "lines.jsonl": text("", lambda i, x: f'{{"t": {40 * i}, "ppg": {x}, "hr": NaN}}\n', '{"t": 300'),
     "labchart.txt": text(
         LABCHART, lambda i, x: f"{i / 25}\t0.5\t{x}" + ("\t#* stood up\n" if i == 9 else "\n")
     ),
     "labchart-untimed.txt": text(LABCHART, lambda i, x: f"0.5\t{x}\n"),
+    "labchart-slow.txt": text(LABCHART.replace("0.04", "0.02"), lambda i, x: f"0.5\t{x}\n0.5\tNaN\n"),
+    "labchart-later.txt": text(
+        "TimeFormat=\tStartOfBlock\n" + LABCHART, lambda i, x: f"{90 + i / 25}\t0\t{x}\n"
+    ),
+    "acq-wireless.txt": text(
+        "a.acq\nRecording on: 2025-02-21 11:05:38.634\n40 msec/sample\n2 channels\n"
+        "EDA, Y, PPGED-R\nmicrosiemens\nPPG, X, PPGED-R\nVolts\n",
+        lambda i, x: f"0.5\t{x}\n",
+    ),
     "acq-minutes.txt": text(
         ACQKNOWLEDGE + "min\tCH1\tCH2\t\n\t750\t750\t\n", lambda i, x: f"{i / 1500:.3g}\t1\t{x}\t\n"
     ),
@@ -180,8 +195,10 @@ WRITERS = {
         lambda i, x: f"{i % 16}\t{i % 7}\t{x}\t\n",
     ),
     "scan_PULS.log": text(
-        "LogDataType = PULS\nSampleTime  = 16\n\nACQ_TIME_TICS  CHANNEL  VALUE  SIGNAL\n\n", mri_row
+        "ScanDate    = 20250821_135301\nLogDataType = PULS\n\nACQ_TIME_TICS  CHANNEL  VALUE  SIGNAL\n\n",
+        mri_row,
     ),
+    "older_PULS.log": text("Time_tics PULS Signal\n", lambda i, x: f"{16 * i} {x} {8 * (i % 21 == 0)}\n"),
     "empatica.csv": text(f"{UNIX_START}.00\n25.000000\n", lambda i, x: f"{x}.00\n"),
     "serial.txt": text("\0\0\n", lambda i, x: f"{40 * i} {x}\n" + "\0" * (i == 70)),
     "dates.csv": text("time;ppg\n", lambda i, x: f"13/01/2024 1:05:{i / 25:06.3f} PM;{x}\n"),
@@ -221,6 +238,7 @@ def write_interrupted_edf(path, wave):
 
 
 OTHER_WRITERS = {
+    "grid.json": json_of(lambda x: [[i / 25, value] for i, value in enumerate(x)]),
     "scan.puls": text("1 2 40 280 5002 V 1 6002 ", lambda i, x: f"{x % 4000} ", "5003\nLogStartMDHTime: 0\n"),
     "windows.h5": lambda path, x: write_hdf5(
         path, {"ppg": x.reshape(3, -1), "patient_ids": [b"a"] * 3, "fs": 25}

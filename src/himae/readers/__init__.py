@@ -129,6 +129,8 @@ def _reader_of(source: Any) -> Reader:
     kind = kind_of(path)
     if kind == "text" and bids_sidecars(path):
         kind = "BIDS"
+    if path.name.endswith("physio.json") and path.with_suffix(".tsv.gz").exists():
+        raise InputError(f"only describes a recording: give {path.stem}.tsv.gz")
     return partial(_READERS.get(kind, partial(_read_table, kind)), path)
 
 

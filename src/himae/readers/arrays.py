@@ -78,7 +78,10 @@ def read_numpy(path: Path, options: ReadOptions) -> Recording:
 
 def read_matlab(path: Path, options: ReadOptions) -> Recording:
     """Read a MATLAB file up to v7. Version 7.3 is HDF5."""
-    return _from_arrays("MATLAB", load_matlab(path), options)
+    arrays = load_matlab(path)
+    if "dataend" in arrays and np.size(arrays.get("datastart")) > 1:
+        raise InputError("holds LabChart's channels and blocks end to end: export it from LabChart as text")
+    return _from_arrays("MATLAB", arrays, options)
 
 
 def read_hdf5(path: Path, options: ReadOptions) -> Recording:

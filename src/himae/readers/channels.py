@@ -83,7 +83,8 @@ def _candidates(names: Sequence[str], widely: bool) -> list[str]:
     outright = [name for name in names if naming.says_ppg(name)]
     if outright and not widely:
         return outright
-    if optical := [name for name in names if naming.names_ppg(name)]:
+    optical = [name for name in names if naming.names_ppg(name)]
+    if any(naming.words(name) != ("b",) for name in optical):  # B is blue beside R and G, but not beside A
         return optical
     possible = [name for name in names if not naming.names_other_sensor(name) and not naming.names_fact(name)]
     possible = possible or [name for name in names if naming.names_heart_rate(name)]

@@ -91,11 +91,14 @@ def choose_columns(table: Table, device: Device, options: ReadOptions) -> Column
     event = next((column for column in columns if matches(device.event, column.name)), None)
     others = [column for column in columns if column not in (*clocks, time, event)]
     counters = [column for column in others if len(columns) > 1 and _is_counter(column)]
-    rates = [c for c in others if naming.names_rate(c.name) and len(np.unique(c.values)) == 1]
+    rates = [column for column in others if _is_rate(column)]
     person = next((column for column in others if naming.names_person(column.name)), None)
     signals = [c for c in others if c not in (*counters, *rates, person) and _is_signal(c)]
 
-    source = next((column for column in others if _is_source(column, signals, options.channel)), None)
+    named = [
+        c for c in signals if naming.names_ppg(c.name) or device.owns(c.name) or c.name == options.channel
+    ]
+    source = next((column for column in others if _is_source(column, signals, named)), None)
     signals = [column for column in signals if column is not source]
     person_id = _wanted_person(options.channel, signals) if person and not source else None
     channel, label = _choose_signal(signals, source, device, None if person_id else options.channel)
@@ -219,7 +222,8 @@ def _mostly(column: _Column, pattern: str) -> bool:
 def _is_signal(column: _Column) -> bool:
     """Say whether a column holds numbers, or nothing yet under a name that promises PPG."""
     if not naming.names_ppg(column.name):
-        return 2 * len(column.values) > column.cells.count() and not naming.names_time(column.name)
+        mostly_numbers = 2 * column.numbers.count() > column.cells.count()
+        return mostly_numbers and len(column.values) > 0 and not naming.names_time(column.name)
     if len(column.values) or column.cells.dtype.is_numeric():
         return True
     return column.cells.dtype in (pl.String, pl.Null) and is_missing(column.cells).all()
@@ -234,6 +238,11 @@ def _is_clock(column: _Column) -> bool:
     lag = max(1, len(column.values) // 8)
     advance = column.values[lag:] - column.values[:-lag]
     return max(np.count_nonzero(advance >= 0), np.count_nonzero(advance <= 0)) >= 0.7 * len(advance)
+
+
+def _is_rate(column: _Column) -> bool:
+    is_named_so = naming.names_rate(column.name.rpartition("/")[2])
+    return is_named_so and not naming.names_other_sensor(column.name) and len(np.unique(column.values)) == 1
 
 
 def _is_counter(column: _Column) -> bool:
@@ -255,13 +264,13 @@ def _is_nameless_clock(column: _Column, given_names: list[str]) -> bool:
     return nameless and bool(np.mean(steps > 0) > 0.9)
 
 
-def _is_source(column: _Column, signals: list[_Column], wanted: str | None) -> bool:
-    """Say whether the rows take turns among a few sensors or LEDs, which this column names."""
+def _is_source(column: _Column, signals: list[_Column], named: list[_Column]) -> bool:
+    """Say whether this column names a few sensors or LEDs that take turns. `named` signals seem to be PPG."""
     name = normalise_name(column.name)
     if not re.fullmatch(f"{_SOURCE}|{_KIND}", name):
         return False
     others = [signal for signal in signals if signal is not column]
-    named = [signal for signal in others if naming.names_ppg(signal.name) or signal.name == wanted]
+    named = [signal for signal in named if signal is not column]
     if not others or (named and not re.fullmatch(_SOURCE, name)):
         return False
     sources = _sources(column, (named or others)[0])

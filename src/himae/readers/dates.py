@@ -60,9 +60,8 @@ class DateText:
         if not iso:
             return None
         digits = len(iso["fraction"] or "")
-        origin = (self._origins[False].replace(tzinfo=None) - datetime(1970, 1, 1)) // timedelta(
-            microseconds=1
-        )
+        since_epoch = self._origins[False].replace(tzinfo=None) - datetime(1970, 1, 1)
+        origin = since_epoch // timedelta(microseconds=1)
         for fraction in (f".%{digits}f", "%.f") if digits in (3, 6, 9) else ("%.f",):
             notation = f"%Y-%m-%d{iso['joint']}%H:%M:%S{fraction}{iso['zone']}"
             moments = cells.str.to_datetime(notation, time_unit="us", strict=False, cache=False)

@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass, field
 from datetime import datetime
+from functools import lru_cache
 
 from himae.readers.names import names_ppg
 from himae.readers.tables import normalise_name
@@ -71,15 +72,21 @@ def matches(pattern: str | None, name: str) -> bool:
 
 def device_by_columns(table: Table) -> Device | None:
     """Find the first of `DEVICES` that fits the table."""
-    return next((device for device in DEVICES if _wrote(device, table)), None)
+    return next((device for device in _marked(*table.layout.names) if _has_level(device, table)), None)
 
 
-def _wrote(device: Device, table: Table) -> bool:
-    names = table.layout.names
-    if not all(any(matches(mark, name) for name in names) for mark in device.marks):
-        return False
+@lru_cache(maxsize=16)
+def _marked(*names: str) -> list[Device]:
+    def is_present(mark: str) -> bool:
+        return any(matches(mark, name) for name in names)
+
+    return [device for device in DEVICES if all(map(is_present, device.marks))]
+
+
+def _has_level(device: Device, table: Table) -> bool:
     if device.least_level is None:
         return True
+    names = table.layout.names
     column = next(i for i, name in enumerate(names) if matches(device.marks[0], name))
     level = table.head_numbers[column].median()
     return isinstance(level, float) and level >= device.least_level

@@ -1,8 +1,9 @@
 """Which of the files in a folder or an archive are recordings, and which files make up one recording."""
 
+import os
 import re
+from collections import Counter
 from collections.abc import Iterable
-from contextlib import suppress
 from os import PathLike
 from pathlib import Path, PurePath
 from typing import TypeVar
@@ -11,13 +12,12 @@ from himae.errors import InputError
 from himae.readers.logs import bids_sidecars
 from himae.readers.names import names_ppg
 from himae.readers.tables import normalise_name
-from himae.readers.tables.files import open_plain, reading, suffix_of
+from himae.readers.tables.files import JSON_SUFFIXES, open_plain, plain_chunks, reading, suffix_of
 
 TEXT_SUFFIXES = (".csv", ".tsv", ".txt")
-_JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
 _SUFFIXES = (
     *TEXT_SUFFIXES,
-    *_JSON_SUFFIXES,
+    *JSON_SUFFIXES,
     *(".xlsx", ".xls", ".parquet", ".npy", ".npz", ".mat", ".h5", ".hdf5", ".zip"),
     *(".hea", ".edf", ".bdf", ".rec", ".avro", ".acq", ".vital", ".puls"),
 )
@@ -28,6 +28,7 @@ _NO_RECORDINGS = re.compile(
     r"|sub-.*_recording-(resp|breath|trigger|eye)[^_]*_physio"
 )
 _MIMIC_NUMERICS = re.compile(r"(\d{7,8}|p\d{6}-[\d-]+)n\.(hea|csv\.gz)")
+_KEY_OF_SERIES = re.compile(r'"([^"\n]{1,64})"\s*:\s*(?:(?:\{[^\[]{0,200})?\[[^\]]{200}|\{\s*"\d)')
 _SIBLINGS = {  # the PPG file of an export, and the files of other sensors beside it
     r"(.*)bvp": r"acc|accelerometer|gyroscope|eda|temp|temperature|hr|ibi|tags.*|steps|systolic_peaks",
     r"(.*_)ppg": r"acc|ecg|gyro|magn|hr|rr|ppi|marker",
@@ -68,18 +69,14 @@ def likely_recordings(paths: Iterable[AnyPath]) -> list[AnyPath]:
 
 def main_file(path: Path) -> Path:
     """Find the file to open. A WFDB record also goes by its name or its signal file."""
-    with reading("data"):
-        is_folder = path.is_dir()
-    if is_folder:
+    if os.path.isdir(path):  # noqa: PTH112 - unlike Path, it never raises
         inside = recordings_in(path)
         if len(inside) != 1:
             raise InputError(f"is a folder of {len(inside)} recordings: give one file")
         return inside[0]
-    header = path.with_suffix(".hea") if path.suffix in (".dat", ".mat") else Path(f"{path}.hea")
-    with suppress(OSError):
-        if header.is_file():
-            return header
-    return path
+    record = path.with_suffix("") if path.suffix in (".dat", ".mat") else path
+    header = f"{record}.hea"
+    return Path(header) if os.path.isfile(header) else path  # noqa: PTH113
 
 
 def files_of(path: Path) -> list[Path]:
@@ -127,24 +124,28 @@ def _parts_of(header: Path) -> list[Path]:
 def _is_something_else(file: Path) -> bool:
     """Say whether text is a manifest, one of our own results, or JSON that holds no PPG."""
     suffix = suffix_of(file)
-    if suffix not in (*TEXT_SUFFIXES, *_JSON_SUFFIXES):
-        return False
     try:
-        with open_plain(file) as stream, reading("text"):
-            start = stream.read(1 << 16 if suffix in _JSON_SUFFIXES else 1024)
+        if suffix in JSON_SUFFIXES:
+            return not _holds_ppg(file)
+        return suffix in TEXT_SUFFIXES and _is_other_table(file)
     except InputError:
         return False  # so that reading it says what is wrong
-    text = start.decode("utf-8-sig", errors="replace")
-    if suffix in _JSON_SUFFIXES:
-        return not _has_ppg_samples(text)
-    header = text.partition("\n")[0]
+
+
+def _is_other_table(file: Path) -> bool:
+    with open_plain(file) as stream, reading("text"):
+        start = stream.read(1024)
+    header = start.decode("utf-8-sig", errors="replace").partition("\n")[0]
     names = {normalise_name(name.strip(' "\r')) for name in re.split(r"[,;\t]", header)}
     return any(names >= marks for marks in _OTHER_TABLES)
 
 
-def _has_ppg_samples(text: str) -> bool:
-    """Say whether a key that is named like PPG comes again and again, or holds a long array."""
-    keys = re.findall(r'"([^"\n]{1,64})"\s*:\s*[-\d\[]', text)
-    with_arrays = re.findall(r'"([^"\n]{1,64})"\s*:\s*(?:\{[^\[]{0,200})?\[(?:[^\]]{200})', text)
-    repeated = [key for key in set(keys) if keys.count(key) > 16]
-    return any(map(names_ppg, [*with_arrays, *repeated]))
+def _holds_ppg(file: Path) -> bool:
+    """Say whether JSON has a name like PPG that comes again and again, or is the key of a long series."""
+    for chunk in plain_chunks(file):
+        text = chunk.decode(errors="replace")
+        counts = Counter(re.findall(r'"([^"]*)"', text[: 1 << 16]))
+        repeated = [name for name, count in counts.items() if count > 16]
+        if any(map(names_ppg, repeated)) or any(map(names_ppg, _KEY_OF_SERIES.findall(text))):
+            return True
+    return False

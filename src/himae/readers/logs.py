@@ -101,7 +101,7 @@ def read_bids(path: Path, options: ReadOptions) -> Recording:
             facts |= dict(json.loads(sidecar.read_bytes()))
     names, rate = facts.get("Columns"), facts.get("SamplingFrequency")
     if not isinstance(names, list) or not isinstance(rate, int | float):
-        raise InputError("its JSON sidecar must give Columns and SamplingFrequency: add them")
+        raise InputError("its JSON sidecar must list the Columns and give SamplingFrequency as a number")
     table = open_text(partial(open_plain, path))
     if len(names) < len(table.head):
         raise damaged("BIDS", f"it has {len(table.head)} columns, and its sidecar names {len(names)}")

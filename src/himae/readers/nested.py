@@ -3,11 +3,12 @@
 import polars as pl
 
 from himae.readers.channels import find_channel
-from himae.readers.names import names_other_sensor, names_ppg, names_time
+from himae.readers.names import has, names_other_sensor, names_ppg, names_time
 from himae.readers.tables.table import Table
 from himae.signal.clock import check_length
 
 _DEEPEST = 6
+_MOST_CHANNELS = 4
 
 
 def flattened(table: Table, wanted: str | None) -> Table:
@@ -39,12 +40,24 @@ def _name(numbered: str) -> str:
 
 def _unnested(frame: pl.DataFrame) -> pl.DataFrame:
     columns: list[pl.Series] = []
+    is_timed = any(map(names_time, frame.columns))
     for cells in frame:
-        if cells.dtype == pl.Struct:
+        if _is_short_rows(cells) and (has(cells.name, "channels?") or not is_timed):  # else they are packets
+            width = len(cells[0])
+            columns += [cells.list.get(i).alias(f"{cells.name} {i + 1}") for i in range(width)]
+        elif cells.dtype == pl.Struct:
             columns += [field.alias(f"{cells.name}/{field.name}") for field in cells.struct.unnest()]
         else:
             columns.append(cells.arr.to_list() if cells.dtype == pl.Array else cells)
     return pl.DataFrame({cells.name: cells for cells in columns})
+
+
+def _is_short_rows(cells: pl.Series) -> bool:
+    """Say whether each cell could be one sample of a few channels, as Polar's channelSamples is."""
+    if cells.dtype != pl.List or len(cells) < 2 or cells.has_nulls():
+        return False
+    lengths = cells.list.len().unique()
+    return len(lengths) == 1 and 0 < lengths[0] <= _MOST_CHANNELS
 
 
 def _exploded(frame: pl.DataFrame, wanted: str | None) -> pl.DataFrame:

@@ -53,10 +53,7 @@ class RowReader:
         cells = self._own_rows(dict(zip(self.types, batch, strict=True)))
         values = numbers(cells[self.columns.channel]).cast(pl.Float64)
         if len(values):
-            last_is_number = values[-1] is not None
-            self.trailing_notes = (
-                0 if last_is_number else values.tail(16).is_not_null().reverse().arg_max() or 0
-            )
+            self.trailing_notes = _count_trailing_nulls(values)
         samples = values.to_numpy()
         if self.columns.status is not None:
             failed = numbers(cells[self.columns.status]).to_numpy() == -1
@@ -121,6 +118,13 @@ class RowReader:
         if columns.date is None:
             return cells[columns.time]
         return stripped(cells[columns.date]) + " " + stripped(cells[columns.time])
+
+
+def _count_trailing_nulls(values: pl.Series) -> int:
+    """Count the rows below the last number, if they are few enough to be a footer."""
+    if values[-1] is not None:
+        return 0
+    return values.tail(16).is_not_null().reverse().arg_max() or 0
 
 
 def unit_of(table: Table, position: int) -> float | None:

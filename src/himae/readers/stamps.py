@@ -143,7 +143,8 @@ class Stamps:
         if values.dtype.is_float():
             self._whole = False
         if self._origin is None:
-            self._origin = next((value for value in values if value is not None and np.isfinite(value)), None)
+            finite = np.flatnonzero(np.isfinite(values.to_numpy()))
+            self._origin = values[int(finite[0])] if len(finite) else None
         if values.dtype.is_integer() and not abs(self._origin or 0) < 2**63:
             values = values.cast(pl.Float64)
         return (values - (self._origin or 0)).cast(pl.Float64).to_numpy()

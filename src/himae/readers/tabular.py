@@ -65,6 +65,8 @@ def from_device_table(table: Table, device: Device, options: ReadOptions) -> Rec
         start = reader.stamps.moment(timeline.origin) or _start_from_elsewhere(table, reader, times, start)
     elif reader.stamps:
         start = reader.stamps.moment() or start
+    elif rate and (stride := _stride_of(samples)):
+        samples, rate = samples[stride], rate / stride.step
     del times  # before `fill` copies the samples
 
     polarity = device.polarity if device.owns(columns.label) else None
@@ -95,6 +97,15 @@ def _load(table: Table, reader: RowReader, header_rows: int) -> tuple[Floats, Fl
         cause = "has the status -1, no reading, on every row" if NO_READING in values else "holds no numbers"
         raise InputError(f"the column {reader.columns.label} {cause}")
     return values, times.finish()[header_rows:]
+
+
+def _stride_of(samples: Floats) -> slice | None:
+    """Find the rows of a channel that is slower than its table, and fills only every so many."""
+    if np.isfinite(samples[:2]).all():
+        return None
+    rows = np.flatnonzero(np.isfinite(samples))
+    step = int(np.gcd.reduce(np.diff(rows)))
+    return slice(rows[0] % step, None, step) if step > 1 else None
 
 
 class _Growing:

@@ -15,6 +15,7 @@ from himae.errors import HimaeError, InputError
 
 MAX_PACKING = 100  # PPG packs 3 to 10 times
 ALWAYS_UNPACKED = 64 << 20  # bytes that may unpack at any ratio
+JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
 
 _GZIP = b"\x1f\x8b"
 _SIGNATURES = {
@@ -27,7 +28,7 @@ _SIGNATURES = {
     "EDF": rb"(?:0       |\xffBIOSEMI)[^\n]{160}\d\d\.\d\d\.",
     "Avro": rb"Obj\x01",
     "VitalDB": rb"VITA.\0\0\0",
-    "JSON": rb'(?:\xef\xbb\xbf)?\s*\[?\s*\{\s*"',
+    "JSON": rb'(?:\xef\xbb\xbf)?\s*(?:\[?\s*\{\s*"|\[\s*\[)',
     "Siemens pulse log": rb"1 2 40 280 \d",
     "EmotiBit": rb"(?:\d+,\d+,\d+,[A-Z][A-Z\d%],1,\d+,[^\n]*\n){2}",
 }
@@ -41,6 +42,7 @@ _SUFFIXES = {
     ".hdf5": "HDF5",
     ".acq": "AcqKnowledge",
     ".puls": "Siemens pulse log",
+    **dict.fromkeys(JSON_SUFFIXES, "JSON"),
 }
 _READ_FROM_GZIP = ("text", "JSON", "EDF", "VitalDB", "Siemens pulse log", "EmotiBit")
 
@@ -59,7 +61,9 @@ def reading(kind: str) -> Iterator[None]:
     except PermissionError as error:
         raise InputError("permission to read it is denied: check its access rights") from error
     except MemoryError as error:
-        raise InputError("needs more memory than is free, or is damaged: split it, or copy it again") from error
+        raise InputError(
+            "needs more memory than is free, or is damaged: split it, or copy it again"
+        ) from error
     except (Exception, PanicException) as error:
         detail = str(error).strip().partition("\n")[0] or type(error).__name__
         raise damaged(kind, detail[:120]) from error

@@ -2,11 +2,14 @@
 
 import codecs
 import re
+import warnings
 from collections.abc import Callable, Collection, Iterator
 from contextlib import AbstractContextManager, ExitStack, suppress
 from dataclasses import dataclass, replace
+from io import BytesIO
 from typing import IO, cast
 
+import numpy as np
 import polars as pl
 
 from himae.errors import InputError
@@ -20,7 +23,8 @@ MAX_LINE = 128 << 20  # bytes
 MAX_COLUMNS = 4096
 MAX_SIGNALS_AS_ROWS = 16
 
-_BLOCK, _FIRST_BLOCK = 4 << 20, 256 << 10
+_BLOCK, _FIRST_BLOCK, _SMALL_BLOCK = 4 << 20, 256 << 10, 128 << 10
+_NUMPY_KINDS: dict[Type, str] = {pl.Int64: "i8", pl.Float64: "f8"}
 _REGULAR_ROWS = 12  # that are looked at, once all further lines have the same form
 _LONE_EMPTY_LINE = re.compile(rb"\n(?<!\n\n)(?<!\n\r\n)[ \t\r]*(?=\n[^\r\n])")
 _CONTROL_BYTES = bytes([*range(9), *range(14, 26), *range(28, 32)])
@@ -42,7 +46,7 @@ def open_text(opener: Opener, expect: Collection[str] = ()) -> Table:
     """Open the table in a stream of bytes. `expect` names columns that help to find its header."""
     first_blocks = text_blocks(opener, _FIRST_BLOCK)
     first = next(first_blocks, b"")
-    is_whole = len(first) < _FIRST_BLOCK // 2 and next(first_blocks, None) is None
+    is_whole = len(first) < _SMALL_BLOCK and next(first_blocks, None) is None
     raw_lines = first.splitlines(keepends=True)
     telling_lines = raw_lines[: LAYOUT_ROWS if expect else _count_telling(raw_lines[:LAYOUT_ROWS])]
     lines = [line.decode(errors="replace").rstrip("\r\n") for line in telling_lines]
@@ -189,10 +193,28 @@ def _open_rows(opener: Opener, dialect: Dialect) -> Table:
     return Table.of("text", columns)
 
 
+def _parse_numbers(block: bytes, separator: str, types: Types) -> list[pl.Series] | None:
+    """Parse a block in which every line has all its numbers. NumPy starts much sooner than polars."""
+    kinds = [_NUMPY_KINDS.get(dtype) for dtype in types.values()]
+    if None in kinds:
+        return None
+    fields = [(str(i), kind) for i, kind in zip(types, kinds, strict=True)]
+    try:
+        with warnings.catch_warnings(action="error"):  # some versions only warn where an integer is 1.5
+            rows = np.loadtxt(BytesIO(block), fields, None, separator, usecols=list(types), ndmin=1)
+    except (ValueError, Warning):
+        return None
+    if len(rows) != block.count(b"\n") + (not block.endswith(b"\n")):  # it skips empty lines
+        return None
+    return [pl.Series(name, np.ascontiguousarray(rows[name])) for name, _ in fields]
+
+
 def _parse(block: bytes, dialect: Dialect, width: int, types: Types) -> list[pl.Series]:
     """Parse the wanted columns of a block. A cell that does not fit its hint makes them all text."""
     if dialect.rewrites:
         block = dialect.rewrite(block.decode(errors="replace")).encode()
+    if len(block) < _SMALL_BLOCK and (columns := _parse_numbers(block, dialect.separator, types)):
+        return columns
 
     def parse(block: bytes, types: Types, quoted: bool) -> list[pl.Series]:
         frame = pl.read_csv(

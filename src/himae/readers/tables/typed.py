@@ -1,6 +1,8 @@
 """Tables whose cells have types: spreadsheets, Parquet, JSON, and those of pandas and polars."""
 
 import codecs
+import json
+import re
 import sys
 from collections.abc import Collection, Iterator
 from pathlib import Path
@@ -14,6 +16,10 @@ from himae.readers.tables.files import plain_chunks, reading
 from himae.readers.tables.layout import LAYOUT_ROWS, Layout, expected_in, find_layout
 from himae.readers.tables.table import BATCH_ROWS, HEAD_ROWS, Table, Types
 from himae.signal.clock import check_length
+from himae.signal.clocktime import zone_named
+
+# Rows as arrays, or keys that number the rows: at the first level or the second.
+_JSON_GRID = re.compile(rb'\[\s*\[|\{\s*(?:"[^"]*"\s*:\s*\{\s*"\d[^"]*"\s*:\s*[^\s[{]|"\d[^"]*"\s*:\s*\{)')
 
 
 def open_parquet(path: Path) -> Table:
@@ -40,7 +46,7 @@ def open_parquet(path: Path) -> Table:
 
 
 def open_json(path: Path) -> Table:
-    """Open an array of objects, one object of arrays, or an object on each line."""
+    """Open an array of objects or of rows, an object of arrays, or an object on each line."""
     content = b"".join(plain_chunks(path)).removeprefix(codecs.BOM_UTF8).strip()
     # Python writes these, though JSON has no such words.
     for word in (b"NaN", b"-Infinity", b"Infinity"):
@@ -48,9 +54,41 @@ def open_json(path: Path) -> Table:
             content = content.replace(before + word, before + b"null")
     first_line, _, rest = content[: 1 << 24].partition(b"\n")
     one_on_each_line = first_line.startswith(b"{") and rest.lstrip().startswith(b"{")
+    if one_on_each_line and not content.endswith(b"}"):  # the logger was stopped within a line
+        content = content.rpartition(b"\n")[0]
+    if re.match(rb"\[\s*[-\dn]", content):  # bare samples
+        content = b"[%s]" % content
+    if not one_on_each_line and _JSON_GRID.match(content):
+        return Table.of("JSON", _columns_of_grid(content))
     with reading("JSON"):
         frame = (pl.read_ndjson if one_on_each_line else pl.read_json)(content, infer_schema_length=None)
     return Table.of("JSON", frame.get_columns())
+
+
+def _columns_of_grid(content: bytes) -> list[pl.Series]:
+    """Read an array of arrays, or an object of objects. Its long side is time, and its keys are a column."""
+    with reading("JSON"):
+        grid = _entries(json.loads(content))
+    grid = {key: _entries(entry) for key, entry in grid.items()}
+    inner_keys = next(iter(grid.values()), {})
+    if len(grid) > len(inner_keys):
+        keys, columns = grid, {name: [row.get(name) for row in grid.values()] for name in inner_keys}
+    else:
+        keys, columns = (
+            inner_keys,
+            {name: [cells.get(key) for key in inner_keys] for name, cells in grid.items()},
+        )
+    named = [(name if isinstance(name, str) else "", cells) for name, cells in columns.items()]
+    if content.startswith(b"{"):
+        named.insert(0, ("", list(keys)))
+    with reading("JSON"):
+        return [pl.Series(name, cells, strict=False) for name, cells in named]
+
+
+def _entries(value: object) -> dict[Any, Any]:
+    if isinstance(value, list):
+        return dict(enumerate(value))
+    return value if isinstance(value, dict) else {}
 
 
 def open_sheets(path: Path, expect: Collection[str] = ()) -> list[Table]:
@@ -146,11 +184,9 @@ def _from_arrow(values: Any, name: str) -> pl.Series:
         values.validate(full=True)
         if pyarrow.types.is_dictionary(values.type):
             values = values.cast(values.type.value_type)
-        if pyarrow.types.is_timestamp(values.type) and (values.type.tz or "").startswith(("+", "-")):
-            values = values.cast(pyarrow.timestamp(values.type.unit, _whole_hours_or_utc(values.type.tz)))
-        return pl.Series(name, values)
-
-
-def _whole_hours_or_utc(offset: str) -> str:
-    """Replace an offset such as +05:30, for which polars has no zone."""
-    return offset if offset.endswith(":00") else "UTC"
+        zone = getattr(values.type, "tz", None) or ""
+        if not zone.startswith(("+", "-")) or zone.endswith(":00"):
+            return pl.Series(name, values)
+        # polars has no zone for an offset such as +05:30, so those times become text.
+        utc = pl.Series(name, values.cast(pyarrow.timestamp(values.type.unit)))
+        return (utc + zone_named(zone).utcoffset(None)).dt.to_string(f"%Y-%m-%dT%H:%M:%S%.6f{zone}")

@@ -45,10 +45,10 @@ class Timeline:
 
     def seconds_of_rows(self, count: int) -> Floats:
         """Return the time of each of the `count` rows on the clock."""
-        rows = np.arange(count)
-        positions = (
-            rows + np.searchsorted(self.lost, rows, "right") if self.positions is None else self.positions
-        )
+        positions = self.positions
+        if positions is None:
+            rows = np.arange(count, dtype=np.float64)
+            positions = rows + np.searchsorted(self.lost, rows, "right")
         return np.interp(positions, self.clock.positions, self.clock.times)
 
 

@@ -42,9 +42,8 @@ class Timekeeper:
         fitted = fit_timeline(self._stamps).seconds_of_rows(len(self._stamps))
         seconds = fitted[known : known + count]
         if known:
-            seconds = self._given[-1] + (seconds - fitted[known - 1]) * self._pace(
-                seconds[-1] - fitted[known - 1]
-            )
+            elapsed = seconds - fitted[known - 1]
+            seconds = self._given[-1] + elapsed * self._pace(elapsed[-1])
         samples, self._waiting = self._waiting[:count], self._waiting[count:]
 
         given = np.append(self._given, seconds)
