@@ -3,6 +3,8 @@
 import subprocess
 import sys
 import timeit
+from functools import partial
+from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -30,10 +32,11 @@ def write(path: Path, kind: str, days: int) -> None:
 
 
 def ours(path: Path, kind: str) -> int:
+    from himae.readers.options import ReadOptions
     from himae.readers.sources import Input, open_source
     from himae.signal.conditioning import Conditioning
 
-    source = open_source(Input(path, path.name, polarity="up"), Conditioning())
+    source = open_source(Input(path, path.name, ReadOptions(polarity="up")), Conditioning())
     return sum(len(windows.signal) for _, windows in source.blocks())
 
 
@@ -67,12 +70,21 @@ def fastest(call, repeat: int) -> float:
 
 def compare(path: Path, kind: str, days: int) -> None:
     assert ours(path, kind) == theirs(path, kind) == 8640 * days
-    repeat = 7 if days == 1 else 2
-    warm = [fastest(lambda job=job: job(path, kind), repeat) for job in (ours, theirs)]
+    repeat = 3 if days == 1 else 1
+    warm = [fastest(partial(job, path, kind), repeat) for job in (ours, theirs)]
     commands = [[sys.executable, __file__, name, path, kind] for name in ("ours", "theirs")]
-    cold = [fastest(lambda command=command: subprocess.run(command, check=True), 2) for command in commands]
+    cold = [fastest(partial(subprocess.run, command, check=True), repeat) for command in commands]
     cells = [f"{a:.2f} s | {b:.2f} s | {b / a:.1f}x" for a, b in (warm, cold)]
     print(f"| {kind}, {days} d | {' | '.join(cells)} |")
+
+
+def compare_first_minute(path: Path) -> None:
+    with path.open() as file:
+        minute = "".join(islice(file, 1 + 60 * 25 + 1))
+    path.write_text(minute)
+    assert ours(path, "timestamped") == theirs(path, "timestamped") == 6
+    a, b = (1000 * fastest(partial(job, path, "timestamped"), 100) for job in (ours, theirs))
+    print(f"| timestamped, 1 min | {a:.1f} ms | {b:.1f} ms | {b / a:.1f}x | | | |")
 
 
 if __name__ == "__main__":
@@ -81,6 +93,7 @@ if __name__ == "__main__":
         sys.exit()
     print("| Input | himae | pandas + SciPy | Ratio | The same three, each in a new process |")
     with TemporaryDirectory() as scratch:
-        for kind, days in (("empatica", 1), ("empatica", 10), ("timestamped", 1), ("timestamped", 10)):
+        for kind, days in (("empatica", 1), ("timestamped", 1), ("timestamped", 10)):
             write(path := Path(scratch) / "BVP.csv", kind, days)
             compare(path, kind, days)
+        compare_first_minute(path)

@@ -89,7 +89,7 @@ def test_the_cells_of_a_table_in_memory_are_text():
     assert read_cells(table).to_dict(as_series=False) == {
         "person_id": ["007", "7", None],
         "age": ["61", None, "45"],
-        "events": ["1.5; 2.0", None, None],
+        "events": ["1.5; 2.0", "[]", None],
     }
 
 

@@ -12,6 +12,7 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from himae.errors import InputError, UsageError
+from himae.parallel import require_live_threads
 from himae.readers.arrays import MAX_CHANNELS, read_hdf5, read_matlab, read_numpy
 from himae.readers.channels import SeveralChannelsError
 from himae.readers.edf import read_edf
@@ -90,6 +91,7 @@ def read(
     >>> recording.rate, recording.start.isoformat()
     (25.0, '2024-03-19T10:33:11.585000+09:00')
     """
+    require_live_threads()
     return read_with(source, ReadOptions(rate, channel, polarity, time, time_unit, timezone))
 
 

@@ -18,6 +18,7 @@ from himae.signal.timing.packets import typical_step
 DAY = 86400.0
 _UNITS = (1.0, 1e-3, 1e-6, 1e-9, DAY)
 _FASTEST_GUESSED = 6000.0  # Hz; a faster one in a small unit would be a slow series in the next larger
+_SMALLEST_STEP = 1e-30  # in any unit; below it, time stands still
 _ELAPSED = r"^(?:(?P<d>\d+) days?,? )?(?:(?P<h>\d+):)?(?P<m>\d+):(?P<s>\d\d(?:\.\d+)?) ?(?P<half>[AP]M)?$"
 _TIME_OF_DAY = re.compile(r"\d:\d\d")
 _ODD_FRACTION = r"(:\d\d:\d\d)[,:](\d)"
@@ -152,7 +153,7 @@ class Stamps:
     def _infer_unit(self, step: float) -> float:
         """Find the unit that makes the stamps dates of our times, or else gives a rate that PPG can have."""
         calendar_units = [c.unit for c in _CALENDARS if c.low < (self._origin or 0) < c.high]
-        if step == 0:
+        if step < _SMALLEST_STEP:
             return calendar_units[0] if calendar_units else 1.0
         if calendar_units and _is_plausible(step, calendar_units[0]):
             return calendar_units[0]

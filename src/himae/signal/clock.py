@@ -1,6 +1,7 @@
 """The clock that places samples in time, and the limits of rate, length and span."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -71,6 +72,12 @@ class Clock:
     def steady(cls, length: int, rate: float) -> Self:
         """Return the clock of evenly spaced samples."""
         return cls(rate, np.array([0.0, length]), np.array([0.0, length / rate]))
+
+    @cached_property
+    def runs(self) -> tuple[Indices, Indices]:
+        """The first and the last knot of each stretch between holes."""
+        holes = np.flatnonzero(np.diff(self.positions) == 0)
+        return np.append(0, holes + 1), np.append(holes, len(self.positions) - 1)
 
     def with_holes(self, before: ArrayLike, seconds: ArrayLike) -> Self:
         """Pause this clock, which has no holes yet, for `seconds` ahead of each sample in `before`."""

@@ -160,7 +160,7 @@ class Recording:
         clock = self.clock
         first, end = np.ceil(np.interp([start_s, end_s], clock.times, clock.positions) - 1e-6).astype(int)
         times = np.interp(np.arange(first, end), clock.positions, clock.times)
-        holes = clock.positions[1:][np.diff(clock.positions) == 0].astype(int)
+        holes = clock.positions[clock.runs[0][1:]].astype(int)
         breaks = holes[(first < holes) & (holes < end)] - first
         times = np.insert(times, breaks, times[breaks - 1] + 1 / self.rate)
         return times, np.insert(self.samples[first:end], breaks, np.nan)
@@ -222,14 +222,12 @@ class Recording:
         """
         start = np.asarray(start_s, dtype=np.float64)
         positions, times = self.clock.positions, self.clock.times
-        begin, middle, end = (np.interp(start + part * seconds, times, positions) for part in (0, 0.5, 1))
+        begin, middle, end = np.interp(np.add.outer((0, seconds / 2, seconds), start), times, positions)
         usual = round(self.rate * seconds)
         count = np.where(np.abs(end - begin - usual) < 1.25, usual, np.rint(end - begin))
 
-        # A run is a stretch between holes. Each window must lie in the run in which it begins.
-        holes = np.flatnonzero(positions[1:] == positions[:-1])
-        run_opens = np.append(0, holes + 1)
-        run_closes = np.append(holes, len(times) - 1)
+        # Each window must lie in the run in which it begins.
+        run_opens, run_closes = self.clock.runs
         slack = 0.501 / self.rate
         run = np.searchsorted(times[run_opens], start + slack, side="right") - 1
         low, high = positions[run_opens[run]], positions[run_closes[run]]
@@ -238,7 +236,8 @@ class Recording:
         even = np.abs(middle - (begin + end) / 2) <= _MAX_WARP * count + 0.5
         plausible = (count + 1 >= 0.95 * MIN_RATE * seconds) & (count <= 2 * MAX_RATE * seconds)
         usable = in_one_run & even & plausible
-        first = np.clip(np.floor(begin + 0.499), low, high - count)  # off the half, where rounding is fickle
+        nearest = np.floor(begin + 0.499)  # off the half, where rounding is fickle
+        first = np.minimum(np.maximum(nearest, low), high - count)
         return np.where(usable, first, 0).astype(np.int64), np.where(usable, count, 0).astype(np.int64)
 
 

@@ -43,7 +43,8 @@ def stripped(cells: pl.Series) -> pl.Series:
         cells = whole_if_possible(cells.fill_nan(None))
     with reading("text"):  # binary cells may not be text, and nested ones have no plain spelling
         if isinstance(cells.dtype, pl.List | pl.Array):
-            cells = cells.cast(pl.List(pl.String)).list.join("; ")
+            lists = cells.cast(pl.List(pl.String))
+            cells = lists.list.join("; ").set((lists.list.len() == 0).fill_null(False), "[]")
         elif cells.dtype == pl.Duration:
             cells = cells.dt.total_seconds(fractional=True)
         text = cells.cast(pl.String)
