@@ -86,7 +86,7 @@ def heart_rate_row(results: list[Result], model: himae.Model) -> dict[str, str]:
     for result in results:
         start_s = result.windows["start_s"].to_numpy()
         table = {
-            "truth": errors.true_heart_rates(result.case, start_s),
+            "truth": errors.true_heart_rates(result.case, start_s, result.beats["time_s"].to_numpy()),
             "file": result.windows["heart_rate"],
             "sd": result.windows["heart_rate_sd"],
             "stream": streamed_rates(result, model),
@@ -207,7 +207,7 @@ def main() -> None:
 
     wrists = {"Treadmill": run(sets.runners(options.test), scorer)}
     if options.test:
-        rates_only = {"Treadmill, two other cohorts": run(sets.other_runners(), scorer, beats=False)}
+        rates_only = {"Treadmill, two other cohorts": run(sets.other_runners(), scorer)}
     else:
         rates_only = {}
         wrists["Daily wrist"] = run(sets.daily_wrist(), scorer)

@@ -5,35 +5,39 @@ from himae.stats.matching import match_events
 from timeline_sets import Case
 
 TOLERANCE_S = 0.15
-LONGEST_DELAY_S = 1.5  # from the R peak to the pulse, with a monitor's own delay
 LEAST_TIMED_S = 30  # of a minute, for its RMSSD
 
 
-def true_heart_rates(case: Case, start_s: np.ndarray) -> np.ndarray:
-    """Return the mean rate in each 10 s window; NaN where the reference does not cover it."""
+def true_heart_rates(case: Case, start_s: np.ndarray, found: np.ndarray) -> np.ndarray:
+    """Return the mean rate in each 10 s window, or NaN. The beats `found` set the reference's clock."""
+    if case.heart_rates is None:
+        beats = case.beats if case.clock_steps else aligned_reference(case, found)
+        return np.array([rate_of(beats, start, case.misses_beats) for start in start_s])
     rates = np.full(len(start_s), np.nan)
+    starts, ends, values = case.heart_rates.select("start_s", "end_s", "heart_rate").to_numpy().T
     for i, start in enumerate(start_s):
-        if case.heart_rates is None:
-            rates[i] = rate_of(case.beats, start)
-            continue
-        starts, ends, values = case.heart_rates.select("start_s", "end_s", "heart_rate").to_numpy().T
         overlap = np.clip(np.minimum(ends, start + 10) - np.maximum(starts, start), 0, None)
         if overlap.sum() >= 5:
             rates[i] = np.average(values, weights=overlap)
     return rates
 
 
-def rate_of(beats: np.ndarray, start_s: float) -> float:
+def rate_of(beats: np.ndarray, start_s: float, misses_beats: bool = False) -> float:
     """Return the mean rate of the beats in a 10 s window."""
     inside = beats[np.searchsorted(beats, start_s) : np.searchsorted(beats, start_s + 10)]
-    return 60 / np.diff(inside).mean() if len(inside) > 2 else np.nan
+    intervals = np.diff(inside)
+    if len(intervals) < 2:
+        return np.nan
+    if misses_beats:
+        intervals = intervals[intervals < 1.5 * np.median(intervals)]
+    return 60 / intervals.mean()
 
 
 def aligned_reference(case: Case, found: np.ndarray) -> np.ndarray:
     """Return the reference, delayed to suit these beats best: once, or each minute if its clock is unsure."""
-    delays = np.arange(-case.clock_error_s, LONGEST_DELAY_S + case.clock_error_s, 0.01)
+    delays = np.arange(*case.delays_s, 0.01)
     pieces = [case.beats]
-    if case.clock_error_s:
+    if case.clock_steps:
         pieces = np.split(case.beats, np.flatnonzero(np.diff(case.beats // 60)) + 1)
     return np.sort(np.concatenate([piece + _best_delay(piece, found, delays) for piece in pieces]))
 

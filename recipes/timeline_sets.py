@@ -23,8 +23,12 @@ class Case:
     recording: himae.Recording
     beats: np.ndarray = field(default_factory=lambda: np.empty(0))
     """Reference times. The pulse follows them by an unknown delay."""
-    clock_error_s: float = 0
-    """How far the reference's clock may be off, from minute to minute."""
+    delays_s: tuple[float, float] = (0, 1.5)
+    """The range of that delay, with any offset between the two clocks."""
+    clock_steps: bool = False
+    """Whether the delay may change from minute to minute."""
+    misses_beats: bool = False
+    """Whether a doubled interval is the reference's fault, as in the ECG of a healthy runner."""
     heart_rates: pl.DataFrame | None = None
     """`start_s`, `end_s` and `heart_rate`, where there are no beats."""
     rhythm: str = "unknown"
@@ -35,17 +39,19 @@ class Case:
 
 def daily_wrist() -> list[Case]:
     """Return the one Galaxy Watch wearer. The chest strap has a clock of its own."""
-    return [Case(himae.read(WRIST_BEATS / "galaxy-02.csv"), _beat_times("galaxy-02"), clock_error_s=4)]
+    recording = himae.read(WRIST_BEATS / "galaxy-02.csv")
+    return [Case(recording, _beat_times("galaxy-02"), delays_s=(-4, 5), clock_steps=True)]
 
 
 def runners(test: bool) -> list[Case]:
     """Return treadmill recordings with ECG beats: four for the test, and eight for tuning."""
     names = [path.stem for path in sorted(WRIST_BEATS.glob("bami1-??.parquet"))]
-    return [
-        Case(himae.read(WRIST_BEATS / f"{name}.parquet", rate=50, polarity="down"), _beat_times(name))
-        for name in names
-        if (name in HELD_OUT_RUNNERS) == test
-    ]
+    return [_runner(name) for name in names if (name in HELD_OUT_RUNNERS) == test]
+
+
+def _runner(name: str) -> Case:
+    recording = himae.read(WRIST_BEATS / f"{name}.parquet", rate=50, polarity="down")
+    return Case(recording, _beat_times(name), delays_s=(0, 15), misses_beats=True)
 
 
 def other_runners() -> list[Case]:
