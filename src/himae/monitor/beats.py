@@ -32,8 +32,7 @@ class BeatFinder:
         windows = np.concatenate([part.windows for part in parts])
         order = np.argsort(windows["begin_s"], kind="stable")
         windows = windows[order]
-        logits = np.concatenate([part.heart_rate_logits for part in parts])[order]
-        rates = smooth_rates(windows, logits, SECONDS)
+        rates = smooth_rates(windows, SECONDS)
 
         frames = [native.with_contiguous_rows(part.frames) for part in parts]
         waves = [native.with_contiguous_rows(part.wave) for part in parts]

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from himae.models.config import Config
 from himae.monitor import native
+from himae.monitor.heart_rate import weigh_rates
 from himae.signal.recording import Recording
 from himae.signal.windows import Status
 
@@ -39,10 +40,9 @@ Look = Callable[[NDArray[np.float64]], tuple[NDArray[np.uint8], Outputs]]
 
 @dataclass(frozen=True)
 class Evidence:
-    """The windows that the network ran on: `native.WINDOW`s, and a row of each output for each."""
+    """The windows that the network ran on: `native.WINDOW`s, and the frames and wave of each."""
 
     windows: NDArray[np.void]
-    heart_rate_logits: NDArray[np.float32]
     frames: NDArray[np.float32]
     wave: NDArray[np.float32]
 
@@ -82,4 +82,6 @@ def gather(
     windows["start_s"] = start_s[run]
     windows["begin_s"], windows["end_s"] = sample_times(recording, start_s[run], config.conditioning.seconds)
     windows["noisy"] = (status[run] == Status.NOISY) | fails_own_gate(config, outputs.scores)
-    return Evidence(windows, outputs.heart_rate_logits, outputs.frames, outputs.wave)
+    if config.pulse:
+        weigh_rates(windows, outputs.heart_rate_logits, outputs.frames)
+    return Evidence(windows, outputs.frames, outputs.wave)

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from himae.models.config import Config
 from himae.monitor import native
+from himae.monitor.beats import finds_beats
 from himae.monitor.episodes import AF, af_threshold
 from himae.monitor.evidence import Outputs
 
@@ -125,7 +126,7 @@ class LiveTracker:
         threshold = af_threshold(config)
         self._af_column = None if threshold is None else config.outputs.index(AF)
         self._steps.himae_tracker_init(self._state, config.conditioning.seconds, threshold or 0, beats)
-        self._has_pulse, self._beats = bool(config.pulse), beats
+        self._has_pulse, self._has_frames, self._beats = bool(config.pulse), finds_beats(config), beats
         self._logits = np.zeros(native.BINS, np.float32)
         self._frames = np.zeros((native.FRAMES, 4), np.float32)
         self._wave = np.zeros(4 * native.FRAMES, np.float32)
@@ -145,8 +146,9 @@ class LiveTracker:
                 self._evidence.af = outputs.scores[0, self._af_column]
             if self._has_pulse:
                 self._logits[:] = outputs.heart_rate_logits[0]
-            if self._beats:
+            if self._has_frames:
                 self._frames[:] = outputs.frames[0]
+            if self._beats:
                 self._wave[:] = outputs.wave[0]
         self._steps.himae_tracker_add(self._state, *map(addressof, (span, self._evidence, self._update)))
         return self._update

@@ -13,15 +13,18 @@ BINS, FRAMES, MOST_BEATS = 64, 250, 96
 KINDS = ("normal", "pvc", "pac")
 
 RATE = np.dtype([("bpm", "f4"), ("sd", "f4")])
-BELIEF = np.dtype([("time_s", "f8"), ("probability", "f4", BINS)])
+BELIEF = np.dtype([("time_s", "f8"), ("noisy", "i8"), ("probability", "f4", (2, BINS))])
 EPISODE = np.dtype([("start_s", "f8"), ("end_s", "f8"), ("scored_s", "f8")])
-WINDOW = np.dtype([("start_s", "f8"), ("begin_s", "f8"), ("end_s", "f8"), ("noisy", "i8")])
+WINDOW = np.dtype(
+    [("start_s", "f8"), ("begin_s", "f8"), ("end_s", "f8"), ("noisy", "i8"), ("of_rate", f"V{4 * BINS + 8}")]
+)
 BEAT = np.dtype(
     [("time_s", "f8"), ("interval_ms", "f4"), ("confidence", "f4"), ("kind", "i4"), ("scored", "i4")]
 )
 
 _ARGUMENTS = {
-    "himae_smooth_rates": (c_int, c_void_p, c_void_p, c_double, c_void_p, c_void_p),
+    "himae_weigh_windows": (c_int, c_void_p, c_void_p, c_void_p),
+    "himae_smooth_rates": (c_int, c_void_p, c_double, c_void_p, c_void_p),
     "himae_find_episodes": (c_int, c_void_p, c_void_p, c_double, c_double, c_void_p),
     "himae_find_beats": (c_void_p, c_int, c_void_p, c_void_p, c_void_p, c_void_p, c_void_p),
     "himae_beats_finish": (c_void_p, c_void_p),

@@ -57,7 +57,6 @@ class Tracker:
         self._scored_starts = [np.empty(0)]
         self._af_scores = [np.empty(0, np.float32)]
         self._rate_windows = [np.empty(0, native.WINDOW)]
-        self._rate_logits = [np.empty((0, native.BINS), np.float32)]
 
     def add(self, start_s: NDArray, status: NDArray[np.uint8], outputs: Outputs) -> None:
         """Take in a block of rows, with the outputs of those that are OK or noisy."""
@@ -75,9 +74,7 @@ class Tracker:
         after_noise = rows.windows["start_s"][noisy] + self._seconds / 2
         parts = [rows] if len(rows.windows) else []
         parts += self._evidence_at(after_noise)
-        for part in parts:
-            self._rate_windows.append(part.windows)
-            self._rate_logits.append(part.heart_rate_logits.copy())  # a view would keep all the outputs
+        self._rate_windows += [part.windows for part in parts]
         if self._beat_finder:
             parts += self._evidence_at(
                 np.setdiff1d(self._starts_for_beats(start_s, after_noise), after_noise)
@@ -123,9 +120,8 @@ class Tracker:
 
     def _rates_at(self, row_starts: NDArray[np.float64]) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
         windows = np.concatenate(self._rate_windows)
-        order = np.argsort(windows["start_s"])
-        windows = windows[order]
-        rates = smooth_rates(windows, np.concatenate(self._rate_logits)[order], self._seconds)
+        windows = windows[np.argsort(windows["start_s"])]
+        rates = smooth_rates(windows, self._seconds)
         _, rows, tracked = np.intersect1d(
             row_starts, windows["start_s"], assume_unique=True, return_indices=True
         )

@@ -10,28 +10,36 @@ HIMAE_STEP int himae_ring_bytes(double rate, double seconds) {
     return HIMAE_RING_SLOTS(rate, seconds) * (int)sizeof(himae_slot);
 }
 
-/* What is known of a window besides the network's outputs. */
 typedef struct {
     double start_s, begin_s, end_s;
     int64_t noisy;
+    himae_rate_evidence of_rate;
 } window;
 
+static const float *at(uint64_t address) { return (const float *)(uintptr_t)address; }
+
+/* Fill in each window's `of_rate`. `logits` and `frames` hold the address of each window's. */
+HIMAE_STEP void himae_weigh_windows(int count, window *windows, const uint64_t *logits, const uint64_t *frames) {
+    for (int i = 0; i < count; i++)
+        himae_weigh_rates(at(logits[i]), at(frames[i]), (int)windows[i].noisy, &windows[i].of_rate);
+}
+
 /* Heart rate from past and future: the same filter runs forward, then backward. `past` is scratch space. */
-HIMAE_STEP void himae_smooth_rates(int count, const window *windows, const float (*logits)[HIMAE_BINS],
-                                   double seconds, himae_belief *past, himae_rate *rates) {
+HIMAE_STEP void himae_smooth_rates(int count, const window *windows, double seconds, himae_belief *past,
+                                   himae_rate *rates) {
     himae_belief belief = {0};
     for (int i = 0; i < count; i++) {
-        himae_belief_move(&belief, windows[i].start_s);
-        himae_belief_observe(&belief, logits[i], (int)windows[i].noisy);
+        himae_belief_move(&belief, windows[i].start_s, (int)windows[i].noisy);
+        himae_belief_observe(&belief, &windows[i].of_rate);
         past[i] = belief;
     }
     belief = (himae_belief){0};
     for (int i = count - 1; i >= 0; i--) {
         float stretch = (float)((windows[i].end_s - windows[i].begin_s) / seconds);
-        himae_belief_move(&belief, windows[i].start_s);
+        himae_belief_move(&belief, windows[i].start_s, (int)windows[i].noisy);
         himae_belief_join(&past[i], &belief);
-        rates[i] = himae_belief_rate(&past[i], logits[i], (int)windows[i].noisy, stretch);
-        himae_belief_observe(&belief, logits[i], (int)windows[i].noisy);
+        rates[i] = himae_belief_rate(&past[i], &windows[i].of_rate, stretch);
+        himae_belief_observe(&belief, &windows[i].of_rate);
     }
 }
 
@@ -56,8 +64,7 @@ HIMAE_STEP int himae_find_beats(himae_beats *beats, int count, const window *win
                                 const uint64_t *waves, const himae_rate *rates, himae_beat *found) {
     int written = 0;
     for (int i = 0; i < count; i++)
-        written += himae_beats_add(beats, windows[i].begin_s, windows[i].end_s, (const float *)(uintptr_t)frames[i],
-                                   (const float *)(uintptr_t)waves[i], (int)windows[i].noisy, rates[i].bpm,
-                                   found + written);
+        written += himae_beats_add(beats, windows[i].begin_s, windows[i].end_s, at(frames[i]), at(waves[i]),
+                                   (int)windows[i].noisy, rates[i].bpm, found + written);
     return written;
 }

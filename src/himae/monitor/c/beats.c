@@ -1,15 +1,16 @@
 /* Beats. Windows vote on one track of frames, so a beat at an edge is neither lost nor doubled. A search then
  * finds the best path of beats through the votes: on a clear pulse the votes decide, and under motion the
- * tracked heart rate fills in. Last, each clean beat is moved to the steepest point of its upstroke. */
+ * tracked heart rate fills in. Last, each beat is timed between the frames, by its votes and its upstroke. */
 #include "maths.h"
 #include "monitor.h"
 
-enum { BEAT, PVC, PAC, CLEAN, OUTPUTS }; /* the network's logits for a frame */
+enum { BEAT, PVC, PAC, CLEAN, OUTPUTS = HIMAE_FRAME_OUTPUTS }; /* the network's logits for a frame */
 enum {
-    FRAME_RATE = 25,
+    FRAME_RATE = HIMAE_FRAME_RATE,
     WAVE = HIMAE_FRAMES * HIMAE_WAVE_PER_FRAME,
     NONE = -1,
     SHORTEST = 6,                      /* frames between beats: 250 bpm */
+    VOTES_REACH = 3,                   /* frames on either side that a beat's votes spread over */
     LAG = 3 * FRAME_RATE,              /* the search is this far ahead of the beats that it gives */
     LONGEST = 5 * FRAME_RATE,          /* interval that the ring still holds */
     MOST_FRAMES = 1 << 30,             /* 497 days, after which the count starts again */
@@ -17,18 +18,25 @@ enum {
 
 static const float EDGE_FRAMES = 50; /* over which a window's vote fades in and out */
 
-/* A path scores each beat's log odds, and a bonus for each interval that suits the heart rate. */
+/* A path scores each beat's log odds, and a bonus for each interval that suits the heart rate. The bonus is small
+ * where the signal is clean, so that an irregular rhythm is never made regular. */
 static const float BEAT_BIAS = 0.0f;
-static const float RHYTHM_BONUS = 2.0f;
+static const float CLEAN_BONUS = 1.5f;
+static const float NOISY_BONUS = 5.0f;
 static const float RHYTHM_WIDTH = 0.25f;
-static const float EARLY_SHARE = 0.6f; /* of the usual interval */
+static const float EARLY_SHARE = 0.7f; /* of the usual interval */
 static const float EARLY_PENALTY = 1.0f;
 
-static const float TRUSTED_CLEAN = 0.0f; /* a logit */
+static const float CLEAN_IF_SCORED = 0.5f; /* the logit that a trusted beat needs */
+static const float CLEAN_IF_NOISY = 2.0f;
 static const float TRUSTED_CONFIDENCE = 0.5f;
 static const float PVC_MARGIN = 0.0f;
 static const float PAC_MARGIN = 0.0f;
-static const float UPSTROKE_REACH = 6; /* samples of the wave */
+
+/* The upstroke is exact on a clean pulse, and the votes are steadier in noise. A beat's time lies between them. */
+static const float UPSTROKE_SHARE = 0.3f;
+static const float UPSTROKE_REACH = 4; /* samples of the wave, from the centre of the votes */
+static const float SLOPE_REACH = 7;    /* samples on either side */
 
 static himae_frame *frame_at(himae_beats *beats, int32_t index) {
     return &beats->ring[(uint32_t)index % HIMAE_FRAME_RING];
@@ -55,6 +63,8 @@ static void vote(himae_beats *beats, double begin_s, double end_s, const float *
     float step = (float)(HIMAE_FRAMES / (FRAME_RATE * (end_s - begin_s)));
     int32_t first = nearest(begin), count = nearest((end_s - begin_s) * FRAME_RATE);
     float offset = (float)(first - begin);
+    const float *earlier = wave - (int)SLOPE_REACH, *later = wave + (int)SLOPE_REACH;
+    float last_sample = WAVE - SLOPE_REACH - 1.001f;
     for (; beats->covered < first + count; beats->covered++) *frame_at(beats, beats->covered) = (himae_frame){0};
 
     for (int i = 0; i < count; i++) {
@@ -71,8 +81,8 @@ static void vote(himae_beats *beats, double begin_s, double end_s, const float *
         frame->has_rate += is_number(bpm) ? weight : 0;
         frame->bpm += is_number(bpm) ? weight * bpm : 0;
         for (int j = 0; j < HIMAE_WAVE_PER_FRAME; j++) {
-            float sample = clamp(position * HIMAE_WAVE_PER_FRAME + (float)j * step, 1, WAVE - 2.001f);
-            frame->slope[j] += weight * (between(wave + 1, 1, sample) - between(wave - 1, 1, sample));
+            float sample = clamp(position * HIMAE_WAVE_PER_FRAME + (float)j * step, SLOPE_REACH, last_sample);
+            frame->slope[j] += weight * (between(later, 1, sample) - between(earlier, 1, sample));
         }
     }
 }
@@ -95,7 +105,7 @@ static path leader_at(himae_beats *beats, int32_t index) {
 }
 
 /* The best path to put a beat at `index` after, where beats usually lie `period` frames apart. */
-static path best_before(himae_beats *beats, int32_t index, float period) {
+static path best_before(himae_beats *beats, int32_t index, float period, float bonus) {
     path best = leader_at(beats, index - SHORTEST);
     best.score -= EARLY_PENALTY;
     best = better(best, leader_at(beats, index - nearest(larger(EARLY_SHARE * period, SHORTEST))));
@@ -103,7 +113,7 @@ static path best_before(himae_beats *beats, int32_t index, float period) {
     for (int interval = nearest(larger(period - width, SHORTEST)); interval < period + width; interval++) {
         if (interval > index) break;
         float misfit = ((float)interval - period) / width;
-        double score = frame_at(beats, index - interval)->path_score + RHYTHM_BONUS * (1 - misfit * misfit);
+        double score = frame_at(beats, index - interval)->path_score + bonus * (1 - misfit * misfit);
         best = better(best, (path){score, index - interval});
     }
     return best;
@@ -112,7 +122,10 @@ static path best_before(himae_beats *beats, int32_t index, float period) {
 static void search(himae_beats *beats, int32_t index) {
     himae_frame *frame = frame_at(beats, index);
     path before = leader_at(beats, index - SHORTEST);
-    if (frame->has_rate > 0) before = best_before(beats, index, 60 * FRAME_RATE * frame->has_rate / frame->bpm);
+    if (frame->has_rate > 0) {
+        float bonus = NOISY_BONUS + (CLEAN_BONUS - NOISY_BONUS) * sigmoid(frame->clean / frame->weight);
+        before = best_before(beats, index, 60 * FRAME_RATE * frame->has_rate / frame->bpm, bonus);
+    }
     frame->previous = before.beat;
     frame->path_score = before.score + logit(beat_probability(frame)) + BEAT_BIAS;
     path leader = better(leader_at(beats, index - 1), (path){frame->path_score, index});
@@ -128,13 +141,28 @@ static float vertex(float before, float middle, float after) {
     return curvature < 0 ? clamp((before - after) / (2 * curvature), -0.5f, 0.5f) : 0;
 }
 
-/* In frames from `index`, or NaN if the wave has no upstroke there, as after a beat that ejects nothing. */
-static float steepest_upstroke(himae_beats *beats, int32_t index) {
-    int reach = (int)UPSTROKE_REACH, steepest = -reach;
-    for (int i = -reach; i <= reach; i++)
+/* In frames from `index`. */
+static float centre_of_votes(himae_beats *beats, int32_t index) {
+    float total = 0, moment = 0;
+    for (int i = -VOTES_REACH; i <= VOTES_REACH; i++) {
+        if (index + i < 0 || index + i >= beats->covered) continue;
+        float probability = beat_probability(frame_at(beats, index + i));
+        total += probability;
+        moment += probability * (float)i;
+    }
+    return moment / total;
+}
+
+/* Near `centre` and, like it, in frames from `index`. NaN if there is none, as after a beat that ejects nothing. */
+static float steepest_upstroke(himae_beats *beats, int32_t index, float centre) {
+    int first = nearest(centre * HIMAE_WAVE_PER_FRAME - UPSTROKE_REACH), last = first + 2 * (int)UPSTROKE_REACH;
+    if (index * (double)HIMAE_WAVE_PER_FRAME + first < 0) return NOT_A_NUMBER;
+    if (last >= (beats->covered - index) * HIMAE_WAVE_PER_FRAME) return NOT_A_NUMBER;
+    int steepest = first;
+    for (int i = first; i <= last; i++)
         if (slope_at(beats, index, i) > slope_at(beats, index, steepest)) steepest = i;
     float peak = slope_at(beats, index, steepest);
-    if (peak <= 0 || steepest == -reach || steepest == reach) return NOT_A_NUMBER;
+    if (peak <= 0 || steepest == first || steepest == last) return NOT_A_NUMBER;
     float shift = vertex(slope_at(beats, index, steepest - 1), peak, slope_at(beats, index, steepest + 1));
     return ((float)steepest + shift) / HIMAE_WAVE_PER_FRAME;
 }
@@ -145,7 +173,11 @@ static int kind_of(const himae_frame *frame) {
     return pac > PAC_MARGIN ? HIMAE_PAC : HIMAE_NORMAL;
 }
 
-static int is_clean(const himae_frame *frame) { return frame->clean > TRUSTED_CLEAN * frame->weight; }
+static int is_scored(const himae_frame *frame) { return frame->scored >= frame->weight / 2; }
+
+static int is_clean(const himae_frame *frame) {
+    return frame->clean > (is_scored(frame) ? CLEAN_IF_SCORED : CLEAN_IF_NOISY) * frame->weight;
+}
 
 /* Whether no beat can have hidden between the last one and this frame. */
 static int clean_since_last_beat(himae_beats *beats, int32_t index) {
@@ -158,13 +190,12 @@ static int clean_since_last_beat(himae_beats *beats, int32_t index) {
 static himae_beat describe(himae_beats *beats, int32_t index) {
     const himae_frame *frame = frame_at(beats, index);
     himae_beat beat = {.interval_ms = NOT_A_NUMBER, .confidence = beat_probability(frame)};
-    beat.scored = frame->scored >= frame->weight / 2;
+    beat.scored = is_scored(frame);
     beat.kind = beat.scored ? kind_of(frame) : HIMAE_NORMAL;
 
-    int inside = index >= 2 && index < beats->covered - 2;
-    float shift = inside ? steepest_upstroke(beats, index) : NOT_A_NUMBER;
-    int trusted = is_number(shift) && is_clean(frame) && beat.confidence >= TRUSTED_CONFIDENCE;
-    if (!is_number(shift)) shift = 0;
+    float shift = centre_of_votes(beats, index), upstroke = steepest_upstroke(beats, index, shift);
+    int trusted = is_number(upstroke) && is_clean(frame) && beat.confidence >= TRUSTED_CONFIDENCE;
+    if (trusted) shift += UPSTROKE_SHARE * (upstroke - shift);
     beat.time_s = beats->origin_s + (index + (double)shift) / FRAME_RATE;
     if (trusted && beats->last_trusted && clean_since_last_beat(beats, index))
         beat.interval_ms = (float)(1000 * (beat.time_s - beats->last_beat_s));

@@ -1,19 +1,20 @@
 /* AF episodes. The evidence of each scored window moves a level between 0 (certainly not AF) and CERTAIN.
  *
- * When the level reaches a bound, every window since it last touched one gets that bound's rhythm. That is the
- * Viterbi path of a two-state model, so a stream finds the episodes of its file, only a little later. */
+ * When the level reaches a bound, every window since it last touched one gets that bound's rhythm. No later
+ * window changes that, so a stream finds the episodes of its file, only a little later. */
 #include "maths.h"
 #include "monitor.h"
 
-/* The evidence of 10 s is the score's logit above the threshold's, clipped so that no one window decides. */
-static const float EVIDENCE_PER_LOGIT = 1.0f;
-static const float MOST_FOR = 1.0f;
-static const float MOST_AGAINST = 1.0f;
-static const float CERTAIN = 3.9f;
-static const float FIRST_LEVEL = 1.0f;
+/* The evidence of 10 s is the score's logit above the threshold's, clipped so that it takes 30 s to begin an
+ * episode. It takes longer to end one, since AF has stretches that happen to look regular. */
+static const float MOST_FOR = 2.0f;
+static const float MOST_AGAINST = 2.5f;
+static const float MOST_AGAINST_AN_EPISODE = 1.0f;
+static const float CERTAIN = 5.0f;
+static const float FIRST_LEVEL = 0.9f;
 
 /* Evidence for a new episode fades while nothing is scored, and an episode ends if that lasts too long. */
-static const float FADING_PER_S = 0.01f;
+static const float FADING_PER_S = 0.02f;
 static const float LONGEST_SILENCE_S = 600;
 
 static void start_afresh(himae_episodes *episodes) {
@@ -57,8 +58,9 @@ int himae_episodes_add(himae_episodes *episodes, double start_s, float score) {
     episodes->undecided.end_s = start_s + episodes->seconds;
     episodes->undecided.scored_s += episodes->seconds;
 
-    float evidence = EVIDENCE_PER_LOGIT * (logit(score) - episodes->threshold_logit);
-    episodes->level += clamp(evidence, -MOST_AGAINST, MOST_FOR) * episodes->seconds / 10;
+    float most_against = episodes->in_episode ? MOST_AGAINST_AN_EPISODE : MOST_AGAINST;
+    float evidence = clamp(logit(score) - episodes->threshold_logit, -most_against, MOST_FOR);
+    episodes->level += evidence * episodes->seconds / 10;
     if (episodes->level >= CERTAIN) return settle_as_af(episodes);
     if (episodes->level <= 0) return settle_as_other(episodes);
     return HIMAE_NO_EVENT;

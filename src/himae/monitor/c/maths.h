@@ -6,6 +6,7 @@
 
 #define NOT_A_NUMBER __builtin_nanf("")
 #define LOG_2 0.69314718f
+#define TAU 6.28318531f
 
 typedef union {
     float real;
@@ -36,6 +37,12 @@ static inline float logarithm(float x) {
     float mantissa = (float_bits){.bits = (bits & 0x7FFFFF) | 0x3F800000}.real;
     float z = (mantissa - 1) / (mantissa + 1), z2 = z * z;
     return (float)((bits >> 23) - 127) * LOG_2 + 2 * z * (1 + z2 * (1.f / 3 + z2 * (1.f / 5 + z2 * (1.f / 7))));
+}
+
+/* For angles up to about 1. */
+static inline float cosine(float x) {
+    float x2 = x * x;
+    return 1 - x2 / 2 * (1 - x2 / 12 * (1 - x2 / 30 * (1 - x2 / 56)));
 }
 
 static inline float square_root(float x) { return x > 0 ? exponential(logarithm(x) / 2) : 0; }

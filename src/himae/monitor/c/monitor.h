@@ -14,29 +14,41 @@
 #define HIMAE_STEP
 #endif
 
-/* ---- Heart rate: a hidden Markov model over the network's bins ---- */
-
+/* The network's outputs for a window: logits over heart rate, frames of logits, and the conditioned wave. */
 #define HIMAE_BINS 64
+#define HIMAE_FRAMES 250
+#define HIMAE_FRAME_RATE 25
+#define HIMAE_FRAME_OUTPUTS 4 /* beat, PVC, PAC, clean */
+#define HIMAE_WAVE_PER_FRAME 4
+
+/* ---- Heart rate: a hidden Markov model over the network's bins ---- */
 
 typedef struct {
     float bpm, sd; /* NaN where too unsure */
 } himae_rate;
 
 typedef struct {
+    float likelihood[HIMAE_BINS]; /* about 1 at most */
+    int32_t noisy, shows_pulse;
+} himae_rate_evidence;
+
+typedef struct {
     double time_s;
-    float probability[HIMAE_BINS]; /* all 0 before the first window */
+    int64_t noisy;                    /* whether the window at that time is */
+    float probability[2][HIMAE_BINS]; /* all 0 before the first window */
 } himae_belief;
 
-/* Carry a belief to another time, earlier or later. */
-void himae_belief_move(himae_belief *belief, double time_s);
-/* Take in one window's logits. */
-void himae_belief_observe(himae_belief *belief, const float *logits, int noisy);
+/* What one window says of the rate. `frames` may be NULL. */
+void himae_weigh_rates(const float *logits, const float *frames, int noisy, himae_rate_evidence *evidence);
+/* Carry a belief to the time of another window, earlier or later. */
+void himae_belief_move(himae_belief *belief, double time_s, int noisy);
+void himae_belief_observe(himae_belief *belief, const himae_rate_evidence *evidence);
 /* Take in an independent belief about the same time. */
 void himae_belief_join(himae_belief *belief, const himae_belief *other);
 /* The rate of a window that really lasted `stretch` times its nominal length. */
-himae_rate himae_belief_rate(const himae_belief *belief, const float *logits, int noisy, float stretch);
+himae_rate himae_belief_rate(const himae_belief *belief, const himae_rate_evidence *evidence, float stretch);
 
-/* ---- AF episodes: the most likely path of a two-state model, found as the windows arrive ---- */
+/* ---- AF episodes: a two-state filter that settles the rhythm as the windows arrive ---- */
 
 enum { HIMAE_NO_EVENT, HIMAE_EPISODE_STARTED, HIMAE_EPISODE_ENDED };
 
@@ -59,8 +71,6 @@ int himae_episodes_finish(himae_episodes *episodes);
 
 /* ---- Beats: overlapping windows vote, and the best path through the votes is kept ---- */
 
-#define HIMAE_FRAMES 250 /* in a window */
-#define HIMAE_WAVE_PER_FRAME 4
 #define HIMAE_FRAME_RING 512
 #define HIMAE_MOST_BEATS 96 /* from one call */
 

@@ -24,12 +24,17 @@ static void report_episode(const himae_tracker *tracker, int event, himae_update
     }
 }
 
-static himae_rate track_rate(himae_tracker *tracker, const himae_span *span, const float *logits, int noisy) {
+static himae_rate track_rate(himae_tracker *tracker, const himae_span *span, const himae_evidence *evidence) {
+    float seconds = tracker->episodes.seconds;
+    const float *frames = seconds * HIMAE_FRAME_RATE == HIMAE_FRAMES ? evidence->frames : 0;
+    himae_rate_evidence of_rate;
+    himae_weigh_rates(evidence->heart_rate_logits, frames, evidence->status == HIMAE_STATUS_NOISY, &of_rate);
+
     himae_belief belief = tracker->belief;
-    himae_belief_move(&belief, span->start_s);
-    himae_belief_observe(&belief, logits, noisy);
+    himae_belief_move(&belief, span->start_s, of_rate.noisy);
+    himae_belief_observe(&belief, &of_rate);
     if (span->is_row || tracker->after_noise) tracker->belief = belief; /* the same with and without beats */
-    return himae_belief_rate(&belief, logits, noisy, (float)(span->end_s - span->begin_s) / tracker->episodes.seconds);
+    return himae_belief_rate(&belief, &of_rate, (float)(span->end_s - span->begin_s) / seconds);
 }
 
 void himae_tracker_add(himae_tracker *tracker, const himae_span *span, const himae_evidence *evidence,
@@ -38,7 +43,7 @@ void himae_tracker_add(himae_tracker *tracker, const himae_span *span, const him
     int has_pulse_outputs = (noisy || scored) && evidence->heart_rate_logits;
 
     himae_rate rate = {NOT_A_NUMBER, NOT_A_NUMBER};
-    if (has_pulse_outputs) rate = track_rate(tracker, span, evidence->heart_rate_logits, noisy);
+    if (has_pulse_outputs) rate = track_rate(tracker, span, evidence);
     update->heart_rate = rate.bpm;
     update->heart_rate_sd = rate.sd;
 
