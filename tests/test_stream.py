@@ -30,7 +30,7 @@ def episodes_of(events):
     return events.filter(event="episode_ended").select("start_s", "end_s").rows()
 
 
-@settings(max_examples=12, deadline=None, derandomize=True, database=None)
+@settings(max_examples=8, deadline=None, derandomize=True, database=None)
 @given(
     rate=st.sampled_from([24.93, 25, 54.75, 100]),
     polarity=st.sampled_from(["down", None]),

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from himae import Recording
 from himae.monitor.live import Cutter
 from himae.signal.conditioning import Conditioning
-from himae.signal.windows import Status, cut, whole_windows
+from himae.signal.windows import Status, cut, repair_and_judge, whole_windows
 
 QUICK = settings(max_examples=40, deadline=None, derandomize=True, database=None)
 EPOCH_MS = 1.7e12
@@ -16,7 +16,7 @@ def rows_of(packets, rate=25):
     """The window at each multiple of 10 s, or None where it has a gap."""
     cutter = Cutter(rate, 10)
     windows = [window for packet in packets for window in cutter.push(*packet)] + list(cutter.finish())
-    return {span.start_s: raw[0] if span.whole else None for span, raw in windows if span.is_row}
+    return {span.start_s: raw[0] if span.whole else None for span, raw, _ in windows if span.is_row}
 
 
 def ramp_packets(seconds, size=25, period_ms=40.0):
@@ -69,6 +69,20 @@ def test_late_and_repeated_packets_change_nothing(size, late, repeated):
     for i in repeated:
         packets.insert(i + 2, packets[i])
     assert_ramps(rows_of(packets), range(0, 60, 10))
+
+
+@QUICK
+@given(
+    ceiling=st.floats(0.5, 1.1),
+    wander=st.sampled_from([0, 0.002, 0.02]),
+    still=st.integers(0, 60),
+    level=st.sampled_from([0, 2e6, 1e13]),
+)
+def test_an_ordinary_window_passes_the_hard_rules(ceiling, wander, still, level):
+    wave = np.minimum(np.sin(0.3 * np.arange(250)), ceiling) + wander * np.random.default_rng(0).random(250)
+    wave[100 : 100 + still] = 0
+    [window] = Cutter(25, 10).push(level + wave, None, None)
+    assert not window.is_ordinary or repair_and_judge(window.raw, 25)[0] == Status.OK
 
 
 def test_lost_samples_are_found_and_short_holes_bridged():

@@ -43,6 +43,28 @@ def test_windows_that_favour_the_stride_are_outvoted_by_their_neighbours(oracle,
     assert timeline.heart_rate == pytest.approx(135, abs=3)
 
 
+def test_steps_that_begin_at_once_are_not_taken_for_the_heart(oracle, bump):
+    def logits(start_s):
+        return bump(85) if start_s < 60 else bump(165) if start_s < 150 else bump(125)
+
+    timeline = oracle([], 210, noise=[(65, 155)], logits=logits).timeline(beats=False)
+    assert not (timeline.heart_rate[6:15] > 135).any()
+    assert not (timeline.heart_rate_sd[7:14] < 7).any()
+
+
+def test_steps_alone_give_no_confident_rate(oracle, bump):
+    timeline = oracle([], 60, noise=[(0, 99)], logits=lambda _: bump(165, 0.05)).timeline(beats=False)
+    assert not (timeline.heart_rate_sd < 15).any()
+
+
+def test_a_heart_that_climbs_to_the_rate_of_the_steps_is_followed(oracle, bump):
+    def bpm(start_s):
+        return np.minimum(90 + 0.5 * start_s, 170)
+
+    timeline = oracle([], 300, noise=[(30, 270)], logits=lambda s: bump(bpm(s))).timeline(beats=False)
+    assert timeline.heart_rate == pytest.approx(bpm(10 * np.arange(30)), rel=0.04)
+
+
 def test_two_equal_candidates_give_a_wide_sd_or_no_rate(oracle, bump):
     timeline = oracle([], 60, noise=[(0, 60)], logits=lambda _: np.logaddexp(bump(165), bump(135))).timeline()
     assert not (timeline.heart_rate_sd < 12).any()
@@ -130,6 +152,7 @@ def test_a_model_gets_what_its_heads_allow(oracle):
     [
         ([SINUS] * 6 + [AF] * 6 + [SINUS] * 9, [(60, 120)]),
         ([SINUS, SINUS, AF, AF] * 20, []),
+        ([SINUS] * 3 + [AF] * 3 + [SINUS] * 6, [(30, 60)]),
         ([AF, AF, AF, SINUS] * 10 + [AF], [(0, 410)]),
         ([AF] * 6 + [np.nan] * 12 + [AF] * 2, [(0, 200)]),
         ([AF] * 6 + [np.nan] * 100 + [AF] * 6, [(0, 60), (1060, 1120)]),

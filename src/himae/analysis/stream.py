@@ -15,10 +15,11 @@ from himae.analysis.scoring import Scorer
 from himae.errors import InputError, UsageError
 from himae.models.folder import SCREEN
 from himae.models.model import Model, load
+from himae.models.outputs import WindowOutputs
 from himae.monitor import native
 from himae.monitor.beats import beat_table, finds_beats
 from himae.monitor.episodes import af_threshold
-from himae.monitor.evidence import fails_own_gate
+from himae.monitor.evidence import own_gate
 from himae.monitor.live import EVENTS, Cutter, LiveTracker, Span, Update, Window
 from himae.signal.clocktime import iso_times
 from himae.signal.polarity import Vote
@@ -96,6 +97,7 @@ class Stream:
             )
         self._name, self._polarity, self._finds_beats, self._start = name, polarity, beats, start
         self.vote = None if polarity else self._scorer.vote()
+        self._own_gate = own_gate(config)
         self._cutter = Cutter(self._rate, config.conditioning.seconds)
         self._tracker = LiveTracker(config, beats)
         self._held: deque[tuple[Window, int]] = deque()
@@ -233,25 +235,35 @@ class Stream:
     def _hard_status(self, window: Window) -> int:
         if not window.span.whole:
             return Status.GAP
+        if window.is_ordinary:
+            return Status.OK
         return int(repair_and_judge(window.raw, window.raw.size / self._config.conditioning.seconds)[0])
 
     def _score(self, window: Window, status: int) -> list[Row]:
         """Run the network and the tracker on a window, and return its row if it has one."""
-        outputs, tracked_status = None, status
+        outputs, scores, tracked_status = None, [], status
         if status == Status.OK:
             polarity = self.vote.polarity if self.vote else self._polarity
-            noisy, outputs = self._scorer.run(-window.raw if polarity == "down" else window.raw)
+            noisy, scores, outputs = self._run(-window.raw if polarity == "down" else window.raw)
             may_be_upside_down = self.vote is not None and not self.vote.sure
-            if noisy[0] or (may_be_upside_down and self._scorer.gate):
-                status = tracked_status = Status.NOISY
-            elif not self._scorer.gate and fails_own_gate(self._config, outputs.scores)[0]:
-                tracked_status = Status.NOISY
+            if self._scorer.gate and (noisy or may_be_upside_down):
+                status = Status.NOISY
+            tracked_status = Status.NOISY if noisy else status
         update = self._tracker.add(window.span, tracked_status, outputs)
         self._keep(update)
         if not window.span.is_row:
             return []
-        scores = outputs.scores[0].tolist() if outputs is not None and status == Status.OK else None
         return [self._row(window.span, status, scores, update)]
+
+    def _run(self, raw: NDArray) -> tuple[bool, list[float], WindowOutputs]:
+        """Say whether a window is noisy, and give its scores and outputs. Plain floats are quickest for one."""
+        if self._own_gate is None:
+            noisy, outputs = self._scorer.run(raw)
+            return bool(noisy[0]), outputs.scores[0].tolist(), outputs
+        outputs = self._scorer.model.outputs(raw)
+        [scores] = outputs.scores.tolist()
+        column, threshold = self._own_gate
+        return not scores[column] >= threshold, scores, outputs
 
     def _keep(self, update: Update) -> None:
         if update.beat_count:
@@ -262,13 +274,13 @@ class Stream:
                 event |= {"end_s": update.episode_end_s, "scored_s": update.episode_scored_s}
             self._events.append(event)
 
-    def _row(self, span: Span, status: int, scores: list[float] | None, update: Update) -> Row:
+    def _row(self, span: Span, status: int, scores: list[float], update: Update) -> Row:
         """Make a row as plain values, which takes a fifth of the time of a Series for each column.
 
         The table drops whatever is not in its schema, and what a row lacks is null.
         """
         row: Row = {"af_episode": update.af_episode}
-        if scores is not None:
+        if status == Status.OK:
             row.update(zip(self._config.outputs, scores, strict=True))
             for name, threshold in self._thresholds.items():
                 row[f"{name}_flag"] = int(row[name] >= threshold)

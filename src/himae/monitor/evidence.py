@@ -52,12 +52,12 @@ def was_run(status: NDArray[np.uint8]) -> NDArray[np.bool_]:
     return (status == Status.OK) | (status == Status.NOISY)
 
 
-def fails_own_gate(config: Config, scores: NDArray[np.float32]) -> NDArray[np.bool_]:
-    """Return which windows the model's quality head rejects. A table with the gate off calls them OK."""
+def own_gate(config: Config) -> tuple[int, float] | None:
+    """Return the column and threshold of the model's quality head. The monitor heeds it with the gate off too."""
     for head in config.heads:
         if head.name == config.gate and head.threshold is not None:
-            return scores[:, config.outputs.index(head.name)] < head.threshold
-    return np.zeros(len(scores), bool)
+            return config.outputs.index(head.name), float(np.float32(head.threshold))
+    return None
 
 
 def sample_times(recording: Recording, start_s: NDArray, seconds: float) -> tuple[NDArray, NDArray]:
@@ -81,7 +81,10 @@ def gather(
     windows = np.empty(len(outputs.scores), native.WINDOW)
     windows["start_s"] = start_s[run]
     windows["begin_s"], windows["end_s"] = sample_times(recording, start_s[run], config.conditioning.seconds)
-    windows["noisy"] = (status[run] == Status.NOISY) | fails_own_gate(config, outputs.scores)
+    windows["noisy"] = status[run] == Status.NOISY
+    if gate := own_gate(config):
+        column, threshold = gate
+        windows["noisy"] |= outputs.scores[:, column] < threshold
     if config.pulse:
         weigh_rates(windows, outputs.heart_rate_logits, outputs.frames)
     return Evidence(windows, outputs.frames, outputs.wave)

@@ -1,6 +1,5 @@
 """The steps that a watch runs, for `Stream`: packets to windows, and windows to what spans them."""
 
-import ctypes
 from collections.abc import Iterator
 from ctypes import Structure, addressof, c_double, c_float, c_int32, c_void_p
 from typing import NamedTuple
@@ -13,9 +12,11 @@ from himae.monitor import native
 from himae.monitor.beats import finds_beats
 from himae.monitor.episodes import AF, af_threshold
 from himae.monitor.evidence import Outputs
+from himae.signal.windows import Status
 
 EVENTS = (None, "episode_started", "episode_ended")
 SAMPLES_PER_CALL = 1024
+NOISY = int(Status.NOISY)
 
 
 class Span(Structure):
@@ -61,10 +62,13 @@ class _Evidence(Structure):
 
 
 class Window(NamedTuple):
-    """A window that the cutter has finished. `raw` has the shape (1, n)."""
+    """A window that the cutter has finished."""
 
     span: Span
     raw: NDArray[np.float64]
+    """Of the shape (1, n)."""
+    is_ordinary: bool
+    """Whether it is so far from flat or clipped that the hard rules need not be asked."""
 
 
 class Cutter:
@@ -76,6 +80,7 @@ class Cutter:
     def __init__(self, rate: float, seconds: float) -> None:
         steps = native.library()
         self._push, self._next = steps.himae_cutter_push, steps.himae_cutter_next
+        self._is_ordinary, self._rate = steps.himae_is_ordinary, rate
         self._state = native.new_state("cutter")
         self._ring = (c_double * (steps.himae_ring_bytes(rate, seconds) // 8))()
         steps.himae_cutter_init(self._state, rate, seconds)
@@ -114,7 +119,8 @@ class Cutter:
             yield self._window()
 
     def _window(self) -> Window:
-        return Window(Span.from_buffer_copy(self._span), self._raw.copy())
+        is_ordinary = self._is_ordinary(self._raw_at, self._raw.size, self._rate)
+        return Window(Span.from_buffer_copy(self._span), self._raw.copy(), is_ordinary)
 
 
 class LiveTracker:
@@ -133,10 +139,11 @@ class LiveTracker:
         pulse_outputs = (self._logits, self._frames, self._wave) if config.pulse else ()
         self._evidence = _Evidence(0, np.nan, *(array.ctypes.data for array in pulse_outputs))
         self._update = Update()
+        self._evidence_at, self._update_at = addressof(self._evidence), addressof(self._update)
 
     def wants(self, span: Span) -> bool:
         """Return whether this window is worth running the network for."""
-        return bool(self._steps.himae_tracker_wants(self._state, ctypes.byref(span)))
+        return bool(self._steps.himae_tracker_wants(self._state, addressof(span)))
 
     def add(self, span: Span, status: int, outputs: Outputs | None) -> Update:
         """Take in one window, with its outputs if it is OK or noisy."""
@@ -146,14 +153,14 @@ class LiveTracker:
                 self._evidence.af = outputs.scores[0, self._af_column]
             if self._has_pulse:
                 self._logits[:] = outputs.heart_rate_logits[0]
-            if self._has_frames:
+            if self._beats or (self._has_frames and status == NOISY):
                 self._frames[:] = outputs.frames[0]
             if self._beats:
                 self._wave[:] = outputs.wave[0]
-        self._steps.himae_tracker_add(self._state, *map(addressof, (span, self._evidence, self._update)))
+        self._steps.himae_tracker_add(self._state, addressof(span), self._evidence_at, self._update_at)
         return self._update
 
     def finish(self) -> Update:
         """Give the last beats, and end an episode that is still open."""
-        self._steps.himae_tracker_finish(self._state, addressof(self._update))
+        self._steps.himae_tracker_finish(self._state, self._update_at)
         return self._update

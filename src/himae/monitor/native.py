@@ -29,6 +29,7 @@ _ARGUMENTS = {
     "himae_find_beats": (c_void_p, c_int, c_void_p, c_void_p, c_void_p, c_void_p, c_void_p),
     "himae_beats_finish": (c_void_p, c_void_p),
     "himae_ring_bytes": (c_double, c_double),
+    "himae_is_ordinary": (c_void_p, c_int, c_double),
     "himae_cutter_init": (c_void_p, c_double, c_double),
     "himae_cutter_push": (c_void_p, c_void_p, c_void_p, c_void_p, c_void_p, c_int),
     "himae_cutter_next": (c_void_p, c_void_p, c_int, c_void_p, c_void_p),

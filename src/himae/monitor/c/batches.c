@@ -1,4 +1,4 @@
-/* The steps over many windows at once, for Python. A watch does not need this file. */
+/* What only Python calls, mostly the steps over many windows at once. A watch does not need this file. */
 #include "maths.h"
 #include "monitor.h"
 
@@ -8,6 +8,23 @@ HIMAE_STEP const int32_t himae_tracker_bytes = sizeof(himae_tracker);
 
 HIMAE_STEP int himae_ring_bytes(double rate, double seconds) {
     return HIMAE_RING_SLOTS(rate, seconds) * (int)sizeof(himae_slot);
+}
+
+/* Whether a whole window is far from flat or clipped. That spares a stream NumPy's slow look at one window. */
+HIMAE_STEP int himae_is_ordinary(const double *raw, int samples, double rate) {
+    double low = raw[0], high = raw[0];
+    int repeats = 0, near_low = 0, near_high = 0;
+    for (int i = 1; i < samples; i++) {
+        if (raw[i] < low) low = raw[i];
+        if (raw[i] > high) high = raw[i];
+        repeats += raw[i] == raw[i - 1];
+    }
+    double band = (high - low) / 150;
+    for (int i = 0; i < samples; i++) {
+        near_low += raw[i] <= low + band;
+        near_high += raw[i] >= high - band;
+    }
+    return high - low > 1e-9 * magnitude(low) && repeats < rate && 8 * near_low < samples && 8 * near_high < samples;
 }
 
 typedef struct {

@@ -22,6 +22,7 @@ static const float CLEAN_FLOOR = 1e-5f;
 static const float NOISY_FLOOR = 0.3f; /* of the mean over the bins */
 static const float BINS_POWER = 0.4f;
 static const float RHYTHM_POWER = 0.5f;
+static const float FAINTEST_RHYTHM = 0.1f; /* the power of a sway of 0.004 in the beat probability */
 
 /* Steps explain a peak in these bins (135 to 190 a minute) this well, and leave the heart near a runner's rate. */
 enum { SLOWEST_STEPS = 47, FASTEST_STEPS = 56, RUNNERS_HEART = 48 };
@@ -62,7 +63,7 @@ static void rhythm_power(const float *frames, float *power) {
     float gain[HIMAE_BINS], last[HIMAE_BINS] = {0}, before[HIMAE_BINS] = {0};
     for (int i = 0; i < HIMAE_BINS; i++) gain[i] = 2 * cosine(TAU * bpm_at((float)i) / (60 * HIMAE_FRAME_RATE));
     for (int t = 0; t < HIMAE_FRAMES; t += 2) { /* two steps at once, so that the arrays need not swap */
-        float taper = (float)((t + 1) * (HIMAE_FRAMES - t - 1));
+        float taper = (float)((t + 1) * (HIMAE_FRAMES - t - 1)) * (4.f / (HIMAE_FRAMES * HIMAE_FRAMES));
         float first = taper * (beat[t] - mean), second = taper * (beat[t + 1] - mean);
         for (int i = 0; i < HIMAE_BINS; i++) {
             before[i] = first + gain[i] * last[i] - before[i];
@@ -70,11 +71,11 @@ static void rhythm_power(const float *frames, float *power) {
         }
     }
     for (int i = 0; i < HIMAE_BINS; i++)
-        power[i] = last[i] * last[i] + before[i] * before[i] - gain[i] * last[i] * before[i];
+        power[i] = last[i] * last[i] + before[i] * before[i] - gain[i] * last[i] * before[i] + FAINTEST_RHYTHM;
 }
 
 static void multiply_softly(float *likelihood, const float *opinion, float power) {
-    float floor = NOISY_FLOOR * sum(opinion) / HIMAE_BINS + 1e-9f;
+    float floor = NOISY_FLOOR * sum(opinion) / HIMAE_BINS;
     for (int i = 0; i < HIMAE_BINS; i++) likelihood[i] *= exponential(power * logarithm(opinion[i] + floor));
 }
 
