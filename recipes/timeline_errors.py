@@ -1,8 +1,9 @@
 """How far a detector's heart rates, beats and intervals lie from a recording's reference."""
 
 import numpy as np
-from himae.stats.matching import match_events
 from timeline_sets import Case
+
+from himae.stats.matching import match_events
 
 TOLERANCE_S = 0.15
 LEAST_TIMED_S = 30  # of a minute, for its RMSSD

@@ -105,6 +105,13 @@ def test_a_sensor_off_its_nominal_rate_loses_nothing_and_keeps_time(period_ms):
         assert raw[0] * period_ms / 1000 == pytest.approx(start, abs=0.07)
 
 
+@pytest.mark.parametrize("period_ms", [20, 32, 55, 80])
+def test_a_sensor_at_another_rate_gives_no_window(period_ms):
+    rows = rows_of(ramp_packets(120, size=1, period_ms=period_ms))
+    assert [raw for raw in rows.values() if raw is None] == list(rows.values())
+    assert len(rows) >= 5
+
+
 def test_a_break_of_days_is_crossed_at_once():
     later = [(samples, stamps + 30 * 86400e3, None) for samples, stamps, _ in ramp_packets(45)]
     rows = rows_of(ramp_packets(20) + later)

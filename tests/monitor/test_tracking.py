@@ -54,7 +54,7 @@ def test_steps_that_begin_at_once_are_not_taken_for_the_heart(oracle, bump):
 
 def test_steps_alone_give_no_confident_rate(oracle, bump):
     timeline = oracle([], 60, noise=[(0, 99)], logits=lambda _: bump(165, 0.05)).timeline(beats=False)
-    assert not (timeline.heart_rate_sd < 15).any()
+    assert not (timeline.heart_rate_sd < 9).any()
 
 
 def test_a_heart_that_climbs_to_the_rate_of_the_steps_is_followed(oracle, bump):

@@ -256,7 +256,7 @@ class Stream:
         return [self._row(window.span, status, scores, update)]
 
     def _run(self, raw: NDArray) -> tuple[bool, list[float], WindowOutputs]:
-        """Say whether a window is noisy, and give its scores and outputs. Plain floats are quickest for one."""
+        """Say whether a window is noisy, and give its scores and outputs. Plain floats are quickest here."""
         if self._own_gate is None:
             noisy, outputs = self._scorer.run(raw)
             return bool(noisy[0]), outputs.scores[0].tolist(), outputs

@@ -53,7 +53,7 @@ def was_run(status: NDArray[np.uint8]) -> NDArray[np.bool_]:
 
 
 def own_gate(config: Config) -> tuple[int, float] | None:
-    """Return the column and threshold of the model's quality head. The monitor heeds it with the gate off too."""
+    """Return the column and threshold of the model's quality head. It counts with the gate off too."""
     for head in config.heads:
         if head.name == config.gate and head.threshold is not None:
             return config.outputs.index(head.name), float(np.float32(head.threshold))

@@ -13,11 +13,10 @@ BINS, FRAMES, MOST_BEATS = 64, 250, 96
 KINDS = ("normal", "pvc", "pac")
 
 RATE = np.dtype([("bpm", "f4"), ("sd", "f4")])
-BELIEF = np.dtype([("time_s", "f8"), ("noisy", "i8"), ("probability", "f4", (2, BINS))])
+BELIEF = np.dtype([("time_s", "f8"), ("noisy", "i4"), ("unseen_s", "f4"), ("probability", "f4", (2, BINS))])
 EPISODE = np.dtype([("start_s", "f8"), ("end_s", "f8"), ("scored_s", "f8")])
-WINDOW = np.dtype(
-    [("start_s", "f8"), ("begin_s", "f8"), ("end_s", "f8"), ("noisy", "i8"), ("of_rate", f"V{4 * BINS + 8}")]
-)
+_RATE_EVIDENCE = [("likelihood", "f4", BINS), ("noisy", "i4"), ("has_trace", "i4"), ("is_plain", "i4")]
+WINDOW = np.dtype([("start_s", "f8"), ("begin_s", "f8"), ("end_s", "f8"), *_RATE_EVIDENCE], align=True)
 BEAT = np.dtype(
     [("time_s", "f8"), ("interval_ms", "f4"), ("confidence", "f4"), ("kind", "i4"), ("scored", "i4")]
 )

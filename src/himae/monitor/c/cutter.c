@@ -156,7 +156,8 @@ int himae_cutter_next(himae_cutter *cutter, const himae_slot *ring, int final, h
     span->begin_s = begin_s;
     span->end_s = last_s + (last_s - begin_s) / (cutter->samples - 1);
     span->is_row = cutter->window % 2 == 0;
-    span->whole = bridge(raw, cutter->samples, cutter->samples / cutter->seconds);
+    int keeps_the_rate = magnitude((span->end_s - begin_s) / cutter->seconds - 1) <= LARGEST_RATE_ERROR;
+    span->whole = keeps_the_rate && bridge(raw, cutter->samples, cutter->samples / cutter->seconds);
     cutter->window++;
     return 1;
 }

@@ -11,9 +11,10 @@ static const float LOWEST_BPM = 25, BIN_WIDTH = 0.03590100f; /* log(240 / 25) / 
 
 /* The rate takes a Laplace step. Between clean windows it may also jump anywhere, as in a sudden tachycardia. */
 static const float STEP_IN_10_S = 0.05f;
-static const float CLEAN_JUMPS_IN_10_S = 0.003f;
+static const float CLEAN_JUMPS_IN_10_S = 0.05f;
 static const float NOISY_JUMPS_IN_10_S = 1e-9f;
-static const float SWITCHES_IN_10_S = 0.03f; /* between following the heart and the steps */
+static const float CLEAN_SWITCHES_IN_10_S = 0.001f; /* between following the heart and the steps */
+static const float NOISY_SWITCHES_IN_10_S = 0.03f;
 static const float FORGOTTEN_AFTER_S = 120;
 
 /* A noisy window's two opinions, its bins and the rhythm of its frames, are each floored and softened by a power:
@@ -31,8 +32,12 @@ static const float CLEAN_STEPS_FIT = 0.03f;
 static const float RUNNERS_PULL = 1.0f; /* per squared log ratio of rates */
 
 static const float LARGEST_RELATIVE_SD = 0.2f;
-/* A noisy window whose likeliest bin has less than this probability shows no trace of a pulse. */
-static const float LEAST_PEAK = 0.03f;
+
+/* Noise has peaks too. So a rate needs a trace of a pulse in its own window, and a plain one not long from it.
+ * In a noisy window, both are judged by the probability of the likeliest bin. */
+static const float TRACE_PEAK = 0.04f;
+static const float PLAIN_PEAK = 0.2f;
+static const float LONGEST_UNSEEN_S = 60;
 
 static float bpm_at(float bin) { return LOWEST_BPM * exponential(bin * BIN_WIDTH); }
 
@@ -83,9 +88,11 @@ void himae_weigh_rates(const float *logits, const float *frames, int noisy, hima
     float opinion[HIMAE_BINS], *likelihood = evidence->likelihood, top = highest(logits, HIMAE_BINS);
     for (int i = 0; i < HIMAE_BINS; i++) opinion[i] = exponential(logits[i] - top);
     evidence->noisy = noisy;
-    evidence->shows_pulse = !noisy || 1 / sum(opinion) >= LEAST_PEAK;
+    float peak = 1 / sum(opinion);
+    evidence->has_trace = !noisy || peak >= TRACE_PEAK;
+    evidence->is_plain = !noisy || peak >= PLAIN_PEAK;
     for (int i = 0; i < HIMAE_BINS; i++) likelihood[i] = noisy ? 1 : opinion[i] + CLEAN_FLOOR;
-    if (!noisy || !evidence->shows_pulse) return;
+    if (!noisy || !evidence->has_trace) return;
 
     multiply_softly(likelihood, opinion, BINS_POWER);
     if (frames) {
@@ -119,11 +126,15 @@ static void spread(float *probability, float decay) {
 void himae_belief_move(himae_belief *belief, double time_s, int noisy) {
     float *heart = belief->probability[HEART], *steps = belief->probability[STEPS];
     float elapsed_s = (float)magnitude(time_s - belief->time_s), tens = elapsed_s / 10;
-    float jump = tens * (noisy || belief->noisy ? NOISY_JUMPS_IN_10_S : CLEAN_JUMPS_IN_10_S);
+    int is_calm = !noisy && !belief->noisy;
+    float jump = tens * (is_calm ? CLEAN_JUMPS_IN_10_S : NOISY_JUMPS_IN_10_S);
+    float switches = tens * (is_calm ? CLEAN_SWITCHES_IN_10_S : NOISY_SWITCHES_IN_10_S);
+    belief->unseen_s += elapsed_s;
     belief->time_s = time_s;
     belief->noisy = noisy;
     if (heart[0] == 0 || elapsed_s > FORGOTTEN_AFTER_S) {
         for (int i = 0; i < HIMAE_BINS; i++) heart[i] = steps[i] = 0.5f / HIMAE_BINS;
+        belief->unseen_s = FORGOTTEN_AFTER_S;
         return;
     }
     float decay = exponential(-BIN_WIDTH / (STEP_IN_10_S * square_root(tens)));
@@ -132,7 +143,7 @@ void himae_belief_move(himae_belief *belief, double time_s, int noisy) {
     normalise(belief);
     for (int i = 0; i < HIMAE_BINS; i++) {
         heart[i] += jump / HIMAE_BINS;
-        float switching = tens * SWITCHES_IN_10_S * (heart[i] - steps[i]);
+        float switching = switches * (heart[i] - steps[i]);
         heart[i] -= switching;
         steps[i] += switching;
     }
@@ -148,12 +159,14 @@ void himae_belief_observe(himae_belief *belief, const himae_rate_evidence *evide
         belief->probability[HEART][i] *= likelihood[i];
         belief->probability[STEPS][i] *= fit * suits_a_runner * larger(likelihood[i], of_steps);
     }
+    if (evidence->is_plain) belief->unseen_s = 0;
     normalise(belief);
 }
 
 void himae_belief_join(himae_belief *belief, const himae_belief *other) {
     for (int state = HEART; state <= STEPS; state++)
         for (int i = 0; i < HIMAE_BINS; i++) belief->probability[state][i] *= other->probability[state][i];
+    belief->unseen_s = smaller(belief->unseen_s, other->unseen_s);
     normalise(belief);
 }
 
@@ -171,7 +184,8 @@ himae_rate himae_belief_rate(const himae_belief *belief, const himae_rate_eviden
     float centre = median(probability);
     for (int i = 0; i < HIMAE_BINS; i++) variance += probability[i] * ((float)i - centre) * ((float)i - centre);
     float relative_sd = BIN_WIDTH * square_root(variance);
-    if (relative_sd > LARGEST_RELATIVE_SD || !evidence->shows_pulse) return (himae_rate){NOT_A_NUMBER, NOT_A_NUMBER};
+    int has_pulse = evidence->has_trace && belief->unseen_s <= LONGEST_UNSEEN_S;
+    if (relative_sd > LARGEST_RELATIVE_SD || !has_pulse) return (himae_rate){NOT_A_NUMBER, NOT_A_NUMBER};
     float bpm = bpm_at(centre) / stretch;
     return (himae_rate){bpm, bpm * relative_sd};
 }

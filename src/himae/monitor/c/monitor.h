@@ -29,12 +29,14 @@ typedef struct {
 
 typedef struct {
     float likelihood[HIMAE_BINS]; /* about 1 at most */
-    int32_t noisy, shows_pulse;
+    int32_t noisy;
+    int32_t has_trace, is_plain; /* how clearly it shows a pulse */
 } himae_rate_evidence;
 
 typedef struct {
     double time_s;
-    int64_t noisy;                    /* whether the window at that time is */
+    int32_t noisy;                    /* whether the window at that time is */
+    float unseen_s;                   /* how long ago a window plainly showed a pulse */
     float probability[2][HIMAE_BINS]; /* all 0 before the first window */
 } himae_belief;
 
@@ -118,7 +120,7 @@ typedef struct {
     double start_s;        /* a multiple of half a window */
     double begin_s, end_s; /* when its first sample was taken, and the one after its last */
     int32_t is_row;        /* whether it starts at a multiple of a whole window */
-    int32_t whole;         /* 0 if samples are missing that could not be bridged */
+    int32_t whole;         /* 0 if samples are missing that could not be bridged, or came at another rate */
 } himae_span;
 
 typedef struct {

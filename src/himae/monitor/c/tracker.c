@@ -34,6 +34,7 @@ static himae_rate track_rate(himae_tracker *tracker, const himae_span *span, con
     himae_belief_move(&belief, span->start_s, of_rate.noisy);
     himae_belief_observe(&belief, &of_rate);
     if (span->is_row || tracker->after_noise) tracker->belief = belief; /* the same with and without beats */
+    if (span->is_row) tracker->after_noise = of_rate.noisy && of_rate.has_trace;
     return himae_belief_rate(&belief, &of_rate, (float)(span->end_s - span->begin_s) / seconds);
 }
 
@@ -42,6 +43,7 @@ void himae_tracker_add(himae_tracker *tracker, const himae_span *span, const him
     int noisy = evidence->status == HIMAE_STATUS_NOISY, scored = evidence->status == HIMAE_STATUS_OK;
     int has_pulse_outputs = (noisy || scored) && evidence->heart_rate_logits;
 
+    if (span->is_row) tracker->after_noise = 0;
     himae_rate rate = {NOT_A_NUMBER, NOT_A_NUMBER};
     if (has_pulse_outputs) rate = track_rate(tracker, span, evidence);
     update->heart_rate = rate.bpm;
@@ -56,7 +58,6 @@ void himae_tracker_add(himae_tracker *tracker, const himae_span *span, const him
 
     int event = HIMAE_NO_EVENT;
     if (span->is_row) {
-        tracker->after_noise = noisy && has_pulse_outputs;
         if (scored && is_number(evidence->af))
             event = himae_episodes_add(&tracker->episodes, span->start_s, evidence->af);
         else
