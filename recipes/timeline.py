@@ -9,7 +9,7 @@ Needs `pip install neurokit2`, and the public recordings in HIMAE_DATA.
 import argparse
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 
 import neurokit2
 import numpy as np
@@ -19,13 +19,8 @@ import timeline_sets as sets
 from timeline_sets import Case
 
 import himae
-from himae.analysis.analysis import analyse
-from himae.analysis.inputs import list_inputs
-from himae.analysis.scoring import Scorer
-from himae.readers.options import ReadOptions
 
 PEERS = ("charlton", "elgendi")
-LEAST_SCORED_WINDOWS = 6  # for a recording to have a burden
 
 
 @dataclass(frozen=True)
@@ -33,18 +28,28 @@ class Result:
     """A case, and the tables that himae makes of it."""
 
     case: Case
-    windows: pl.DataFrame
-    beats: pl.DataFrame
-    episodes: pl.DataFrame
+    model: himae.Model
 
+    @cached_property
+    def windows(self) -> pl.DataFrame:
+        """The table of `himae.screen`."""
+        return himae.screen(self.case.recording, self.model)
 
-def run(cases: Iterable[Case], scorer: Scorer, beats: bool = True) -> list[Result]:
-    """Analyse each case as `himae.screen` and `himae.beats` do."""
-    results = []
-    for case in cases:
-        analysis = analyse(list_inputs(case.recording, ReadOptions())[0], scorer, beats=beats)
-        results.append(Result(case, analysis.windows, analysis.beats, analysis.episodes))
-    return results
+    @cached_property
+    def beats(self) -> pl.DataFrame:
+        """The table of `himae.beats`."""
+        return himae.beats(self.case.recording, self.model)
+
+    @cached_property
+    def episodes(self) -> pl.DataFrame:
+        """The `start_s` and `end_s` of each run of windows in an episode."""
+        runs = self.windows.with_columns(run=pl.col("af_episode").rle_id()).filter(af_episode=1)
+        return runs.group_by("run").agg(pl.min("start_s"), end_s=pl.max("start_s") + 10).sort("start_s")
+
+    @cached_property
+    def pvc_burden(self) -> float | None:
+        """The figure of `himae.summary`."""
+        return himae.summary(self.case.recording, model=self.model).people["pvc_burden"].item()
 
 
 @cache
@@ -71,39 +76,47 @@ def peer_peaks(cleaned: np.ndarray, rate: int, method: str) -> np.ndarray:
     )
 
 
-def streamed_rates(result: Result, model: himae.Model) -> np.ndarray:
+def streamed_rates(result: Result) -> np.ndarray:
     """Return the heart rates that a stream gives for the same rows, from the past alone."""
     recording = result.case.recording
     times = np.interp(np.arange(len(recording.samples)), recording.clock.positions, recording.clock.times)
-    stream = himae.Stream(recording.rate, model, polarity=recording.polarity)
+    stream = himae.Stream(recording.rate, result.model, polarity=recording.polarity)
     rows = pl.concat([stream.push(recording.samples, 1000 * times), stream.close()])
     return result.windows.select("start_s").join(rows, "start_s", "left", maintain_order="left")["heart_rate"]
 
 
-def heart_rate_row(results: list[Result], model: himae.Model) -> dict[str, str]:
+def true_heart_rates(result: Result) -> np.ndarray:
+    """Return the reference's mean rate in each window, or NaN. Our beats set the clock of reference beats."""
+    case, start_s = result.case, result.windows["start_s"].to_numpy()
+    if case.heart_rates is not None:
+        return errors.listed_rates(case.heart_rates, start_s)
+    beats = errors.aligned_reference(case, result.beats["time_s"].to_numpy())
+    return np.array([errors.rate_of(beats, start, case.misses_beats) for start in start_s])
+
+
+def heart_rate_row(results: list[Result]) -> dict[str, str]:
     """Compare heart rates with the reference over all the windows that have one."""
     columns = []
     for result in results:
         start_s = result.windows["start_s"].to_numpy()
         table = {
-            "truth": errors.true_heart_rates(result.case, start_s, result.beats["time_s"].to_numpy()),
+            "truth": true_heart_rates(result),
             "file": result.windows["heart_rate"],
             "sd": result.windows["heart_rate_sd"],
-            "stream": streamed_rates(result, model),
+            "stream": streamed_rates(result),
         }
-        for method in PEERS:
-            peaks = peer_beats(result.case.recording, method)
-            table[method] = [errors.rate_of(peaks, start) for start in start_s]
+        peaks = peer_beats(result.case.recording, "charlton")
+        table["peer"] = [errors.rate_of(peaks, start) for start in start_s]
         columns.append(pl.DataFrame(table).cast(pl.Float64).fill_nan(None).drop_nulls("truth"))
     table = pl.concat(columns)
-    wrong_by = {name: (table[name] - table["truth"]).abs() for name in ("file", "stream", *PEERS)}
+    wrong_by = {name: (table[name] - table["truth"]).abs() for name in ("file", "stream", "peer")}
     sds_off = wrong_by["file"] / table["sd"]
     return {
         "Windows with a rate": f"{table['file'].is_not_null().mean():.1%} of {len(table):,}",
         "MAE, bpm": f"{wrong_by['file'].mean():.2f}",
         "Within 1 SD; 2 SD": f"{(sds_off <= 1).mean():.0%}; {(sds_off <= 2).mean():.0%}",
         "Stream's MAE": f"{wrong_by['stream'].mean():.2f} on {table['stream'].is_not_null().mean():.1%}",
-        **{f"`{method}`": f"{wrong_by[method].mean():.1f}" for method in PEERS},
+        "`charlton`": f"{wrong_by['peer'].mean():.1f}",
     }
 
 
@@ -175,12 +188,8 @@ def paroxysm_row(results: list[Result]) -> dict[str, str]:
 
 def burden_row(results: list[Result]) -> dict[str, str]:
     """Give the median error of PVC burden, in percentage points of beats."""
-    pairs = [
-        (result.case.pvc_burden, (result.beats.filter("scored")["kind"] == "pvc").mean())
-        for result in results
-        if result.case.pvc_burden is not None
-        and (result.windows["status"] == "ok").sum() >= LEAST_SCORED_WINDOWS
-    ]
+    labelled = [result for result in results if result.case.pvc_burden is not None]
+    pairs = [(one.case.pvc_burden, one.pvc_burden) for one in labelled if one.pvc_burden is not None]
     truth, found = 100 * np.array(pairs).T
     groups = {"Above 2% of beats": truth > 2, "Below": truth <= 2}
     wrong_by = np.abs(found - truth)
@@ -203,33 +212,32 @@ def main() -> None:
     parser.add_argument("--model", default="screen")
     options = parser.parse_args()
     model = himae.load(options.model)
-    scorer = Scorer(model)
+    test = options.test
 
-    wrists = {"Treadmill": run(sets.runners(options.test), scorer)}
-    if options.test:
-        rates_only = {"Treadmill, two other cohorts": run(sets.other_runners(), scorer)}
-    else:
-        rates_only = {}
-        wrists["Daily wrist"] = run(sets.daily_wrist(), scorer)
-    patients = run(sets.intensive_care(options.test), scorer)
-    in_af = [result for result in patients if result.case.rhythm == "af"]
-    not_in_af = [result for result in patients if result.case.rhythm == "other"]
+    def results(cases: Iterable[Case]) -> list[Result]:
+        return [Result(case, model) for case in cases]
 
-    print_table(
-        "Heart rate", {name: heart_rate_row(one, model) for name, one in (wrists | rates_only).items()}
-    )
-    with_beats = wrists | {"Intensive care, AF": in_af, "Intensive care, no AF": not_in_af}
+    runners, patients = results(sets.runners(test)), results(sets.intensive_care(test))
+    others = results(sets.other_runners() if test else [])
+    daily = {} if test else {"Daily wrist": results(sets.daily_wrist())}
+    rhythms = {
+        "Intensive care, constant AF": [result for result in patients if result.case.rhythm == "af"],
+        "Intensive care, no AF": [result for result in patients if result.case.rhythm == "other"],
+    }
+
+    with_rates = daily | {"Treadmill": runners + others}
+    print_table("Heart rate", {name: heart_rate_row(one) for name, one in with_rates.items()})
+    with_beats = daily | {"Treadmill": runners} | rhythms
     print_table("Beats, 1 - F1", {name: beat_row(one) for name, one in with_beats.items()})
-    rhythms = {"Intensive care, constant AF": in_af, "Intensive care, no AF": not_in_af}
-    if not options.test:
-        print_table("RMSSD, MAE", {"Daily wrist": rmssd_row(wrists["Daily wrist"][0])})
-        rhythms["Healthy wrists"] = run(sets.healthy_wrists(), scorer, beats=False)
-    rhythms["Treadmill"] = wrists["Treadmill"] + rates_only.get("Treadmill, two other cohorts", [])
+    for name, [wearer] in daily.items():
+        print_table("RMSSD, MAE", {name: rmssd_row(wearer)})
+    rhythms |= {"Healthy wrists": results(sets.healthy_wrists(test)), "Treadmill": runners + others}
     print_table("AF episodes", {name: episode_row(one) for name, one in rhythms.items()})
-    print_table(
-        "Paroxysms", {"Simulated": paroxysm_row(run(sets.paroxysms(options.test), scorer, beats=False))}
-    )
-    burdens = {"Intensive care": patients, "Simulated": run(sets.ectopy(options.test), scorer)}
+    paroxysms = {
+        f"Simulated, {motion:.0%} in motion": results(sets.paroxysms(test, motion)) for motion in (0, 0.1)
+    }
+    print_table("Paroxysms", {name: paroxysm_row(one) for name, one in paroxysms.items()})
+    burdens = {"Intensive care": patients, "Simulated": results(sets.ectopy(test))}
     print_table(
         "PVC burden, median error in points", {name: burden_row(one) for name, one in burdens.items()}
     )

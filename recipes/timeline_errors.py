@@ -1,6 +1,7 @@
 """How far a detector's heart rates, beats and intervals lie from a recording's reference."""
 
 import numpy as np
+import polars as pl
 from timeline_sets import Case
 
 from himae.stats.matching import match_events
@@ -9,13 +10,10 @@ TOLERANCE_S = 0.15
 LEAST_TIMED_S = 30  # of a minute, for its RMSSD
 
 
-def true_heart_rates(case: Case, start_s: np.ndarray, found: np.ndarray) -> np.ndarray:
-    """Return the mean rate in each 10 s window, or NaN. The beats `found` set the reference's clock."""
-    if case.heart_rates is None:
-        beats = case.beats if case.clock_steps else aligned_reference(case, found)
-        return np.array([rate_of(beats, start, case.misses_beats) for start in start_s])
+def listed_rates(table: pl.DataFrame, start_s: np.ndarray) -> np.ndarray:
+    """Return each 10 s window's mean rate, from rates listed by interval; NaN if those are too few."""
     rates = np.full(len(start_s), np.nan)
-    starts, ends, values = case.heart_rates.select("start_s", "end_s", "heart_rate").to_numpy().T
+    starts, ends, values = table.select("start_s", "end_s", "heart_rate").to_numpy().T
     for i, start in enumerate(start_s):
         overlap = np.clip(np.minimum(ends, start + 10) - np.maximum(starts, start), 0, None)
         if overlap.sum() >= 5:
@@ -40,7 +38,8 @@ def aligned_reference(case: Case, found: np.ndarray) -> np.ndarray:
     pieces = [case.beats]
     if case.clock_steps:
         pieces = np.split(case.beats, np.flatnonzero(np.diff(case.beats // 60)) + 1)
-    return np.sort(np.concatenate([piece + _best_delay(piece, found, delays) for piece in pieces]))
+    beats = np.sort(np.concatenate([piece + _best_delay(piece, found, delays) for piece in pieces]))
+    return beats[(beats >= 0) & (beats < case.recording.duration)]
 
 
 def _best_delay(reference: np.ndarray, found: np.ndarray, delays: np.ndarray) -> float:

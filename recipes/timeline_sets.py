@@ -1,18 +1,16 @@
 """The recordings that heart rate, beats and episodes are measured on, each with its reference."""
 
-import os
-import zlib
 from dataclasses import dataclass, field
-from pathlib import Path
 
 import numpy as np
 import polars as pl
+import sources
+from common import DATA, TREADMILL
 
 import himae
 
-DATA = Path(os.environ.get("HIMAE_DATA", Path(__file__).resolve().parents[2] / "shared" / "data"))
 WRIST_BEATS = DATA / "cohorts" / "wrist-beats"
-HELD_OUT_RUNNERS = ("bami1-03", "bami1-06", "bami1-09", "bami1-12")
+HELD_OUT_RUNNERS = ("bami1-09", "bami1-12")
 SIMULATED_UPSTROKE_S = 0.08  # after the foot, which the simulator lists
 
 
@@ -44,7 +42,7 @@ def daily_wrist() -> list[Case]:
 
 
 def runners(test: bool) -> list[Case]:
-    """Return treadmill recordings with ECG beats: four for the test, and eight for tuning."""
+    """Return treadmill recordings with ECG beats: two for the test, and ten for tuning."""
     names = [path.stem for path in sorted(WRIST_BEATS.glob("bami1-??.parquet"))]
     return [_runner(name) for name in names if (name in HELD_OUT_RUNNERS) == test]
 
@@ -56,27 +54,21 @@ def _runner(name: str) -> Case:
 
 def other_runners() -> list[Case]:
     """Return the treadmill cohort that has heart rates only. It is never tuned on."""
-    manifest = DATA / "cohorts" / "wrist-heart-rate" / "manifest.csv"
     return [
-        Case(himae.read(manifest.with_name(path), polarity=polarity), heart_rates=rows)
-        for (path, polarity), rows in pl.read_csv(manifest).group_by("path", "polarity", maintain_order=True)
+        Case(himae.read(TREADMILL.with_name(path), polarity=polarity), heart_rates=rows)
+        for (path, polarity), rows in pl.read_csv(TREADMILL).group_by("path", "polarity", maintain_order=True)
     ]
 
 
 def intensive_care(test: bool) -> list[Case]:
     """Return records that the network did not train on: a quarter for the test, an eighth for tuning."""
-    modulus, remainder = (4, 0) if test else (8, 1)
-    labels = pl.read_parquet(DATA / "beats" / "cinc2015.parquet")
-    return [
-        patient(record, beats)
-        for (record,), beats in labels.group_by("record", maintain_order=True)
-        if zlib.crc32(record.encode()) % modulus == remainder
-    ]
+    labels = sources.intensive_care_beats(_part(test))
+    return [patient(record, beats) for (record,), beats in labels.group_by("record", maintain_order=True)]
 
 
 def patient(record: str, beats: pl.DataFrame) -> Case:
     """Return an intensive-care record. Its rhythm or burden is unknown where too many labels are doubtful."""
-    recording = himae.read(DATA / "pretrain" / "cinc2015" / f"{record}.hea", channel="PPG", polarity="up")
+    recording = sources.intensive_care_recording(record)
     case = Case(recording, beats["time_s"].to_numpy().astype(float))
     calls = beats["af"].drop_nulls()
     if len(calls) >= 0.75 * len(beats) and calls.n_unique() == 1:
@@ -87,24 +79,23 @@ def patient(record: str, beats: pl.DataFrame) -> Case:
     return case
 
 
-def healthy_wrists() -> list[Case]:
-    """Return the volunteers of the pretraining corpus, who are taken to have no AF."""
-    manifest = DATA / "pretrain" / "manifest.csv"
-    rows = pl.read_csv(manifest).filter(site="wrist").select("path", "channel", "polarity").rows()
+def healthy_wrists(test: bool) -> list[Case]:
+    """Return held-out volunteers of the pretraining corpus, who are taken to have no AF."""
+    rows = sources.corpus_manifest().filter(site="wrist", split=_part(test))
     return [
-        Case(himae.read(manifest.parent / path, channel=channel, polarity=polarity), rhythm="other")
-        for path, channel, polarity in rows
+        Case(himae.read(path, channel=channel, polarity=polarity), rhythm="other")
+        for path, channel, polarity in rows.select("path", "channel", "polarity").rows()
     ]
 
 
-def paroxysms(test: bool, count: int = 60) -> list[Case]:
-    """Simulate watches that each see one paroxysm of 60 to 180 s, a tenth of the time in motion."""
+def paroxysms(test: bool, motion: float, count: int = 60) -> list[Case]:
+    """Simulate watches that each see one paroxysm of 60 to 180 s."""
     cases = []
     for seed in _seeds(test, count):
         generator = np.random.default_rng(seed)
         before, during = generator.uniform(60, 120), generator.choice([60, 60, 90, 180])
         simulation = himae.simulate(
-            [before, during, 80], ["sinus", "af", "sinus"], rate=25, motion=0.1, seed=seed
+            [before, during, 80], ["sinus", "af", "sinus"], rate=25, motion=motion, seed=seed
         )
         cases.append(Case(simulation.recording, paroxysm=(before, before + during)))
     return cases
@@ -128,6 +119,10 @@ def ectopy(test: bool, count: int = 30) -> list[Case]:
         burden = np.mean(kinds[inside] == "V")
         cases.append(Case(simulation.recording, times[inside] + SIMULATED_UPSTROKE_S, pvc_burden=burden))
     return cases
+
+
+def _part(test: bool) -> str:
+    return "test" if test else "validation"
 
 
 def _seeds(test: bool, count: int) -> range:
