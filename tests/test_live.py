@@ -9,9 +9,15 @@ import time
 import numpy as np
 import polars as pl
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from polars.testing import assert_frame_equal
 
 import himae
+from himae.analysis.scoring import Scorer
+from himae.analysis.text_stream import stream_text
+from himae.observer import QUIET
+from himae.readers.options import ReadOptions
 
 OWN_COLUMNS = ["start_s", "status", "pvc", "pvc_flag", "af", "af_flag"]
 
@@ -42,6 +48,28 @@ def test_standard_input_gives_the_files_rows(cli, monkeypatch, tmp_path, timed):
     table.write_csv(tmp_path / "a.csv")
     rows = assert_rows_of_the_file(cli, monkeypatch, tmp_path / "a.csv", rate=25)
     assert ("gap" in rows["status"]) == timed
+
+
+@settings(max_examples=8)
+@given(
+    block=st.integers(50, 30_000),
+    separator=st.sampled_from(",;\t"),
+    line_end=st.sampled_from(["\n", "\r\n"]),
+    sign=st.sampled_from([1, -1]),
+    hole=st.tuples(st.integers(500, 1200), st.integers(0, 300)),
+)
+def test_text_in_blocks_of_any_size_gives_the_files_rows(
+    tmp_path_factory, block, separator, line_end, sign, hole
+):
+    table = pl.DataFrame({"timestamp": 1_700_000_000_000 + 40 * np.arange(2000), "ppg": sign * wave(80)})
+    table = pl.concat([table[: hole[0]], table[sum(hole) :]])
+    file = tmp_path_factory.mktemp("text") / "a.csv"
+    table.write_csv(file, separator=separator, line_terminator=line_end, float_precision=4)
+    text = file.read_bytes()
+    blocks = (text[at : at + block] for at in range(0, len(text), block))
+    live = pl.concat(stream_text(blocks, Scorer(himae.load("screen")), ReadOptions(), QUIET))
+    columns = [*OWN_COLUMNS, "time", "guessed_polarity"]
+    assert_frame_equal(live[columns], himae.screen(file)[columns], abs_tol=1e-3)
 
 
 @pytest.mark.parametrize("kind", ["jitter", "packets", "overflow"])

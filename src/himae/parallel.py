@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, Executor, Future
 from contextlib import contextmanager
 from functools import cache
+from numbers import Integral
 from typing import TypeVar
 
 import polars as pl
@@ -30,7 +31,7 @@ class WorkerDied(HimaeError):
 
 def choose_workers(workers: int | None) -> int | None:
     """Give the number of processes to use, or None for every core. A pool's worker starts no more."""
-    if workers is not None and not (isinstance(workers, int) and workers >= 1):
+    if workers is not None and not (isinstance(workers, Integral) and workers >= 1):
         raise UsageError(f"`workers=` must be a whole number from 1 up, not {workers!r}.")
     if multiprocessing.current_process().daemon:  # it may have no children
         return 1

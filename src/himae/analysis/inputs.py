@@ -1,7 +1,7 @@
 """Whatever a user passes as INPUT, as a list of recordings."""
 
 from collections import Counter
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 from copy import copy
 from dataclasses import replace
 from os import PathLike
@@ -26,7 +26,7 @@ Inputs = Any
 def list_inputs(inputs: Inputs, options: ReadOptions) -> list[Input]:
     """List each recording once, with folders and manifests expanded. Files are not yet read."""
     require_live_threads()
-    several = isinstance(inputs, Iterable) and not (isinstance(inputs, str) or is_object(inputs))
+    several = isinstance(inputs, Iterable) and not (isinstance(inputs, str | Mapping) or is_object(inputs))
     listed: dict[Hashable, Input] = {}
     for one in inputs if several else [inputs]:
         for given in _expand(one, options):
