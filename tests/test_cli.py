@@ -138,7 +138,7 @@ def test_another_kind_of_table_is_replaced_only_on_request(cli, tmp_path, first,
     assert cli(second, "a.csv", "-o", output, "--overwrite")[0] == 0
 
 
-@pytest.mark.filterwarnings("ignore:wr(samp|ann) is deprecated")
+@pytest.mark.filterwarnings("ignore:(wrsamp|wrann|rdann) is deprecated")
 @pytest.mark.parametrize("record", [False, True])
 def test_beats_as_annotations_never_replace_a_holters(cli, record):
     import wfdb
@@ -148,6 +148,7 @@ def test_beats_as_annotations_never_replace_a_holters(cli, record):
     given = "r.hea" if record else "a.csv"
     assert [cli("beats", given, "-o", "my beats.atr")[0] for _ in range(2)] == [0, 0]
     written, beats = wfdb.read_annotations("my beats.atr"), himae.beats(given)
+    assert len(wfdb.rdann("my beats", "atr").sample) == len(beats)
     assert written.fs == (125 if record else 1000)
     np.testing.assert_allclose(written.sample / written.fs, beats["time_s"], atol=0.51 / written.fs)
     assert written.symbol == [{"normal": "N", "pvc": "V", "pac": "A"}[kind] for kind in beats["kind"]]

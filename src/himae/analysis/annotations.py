@@ -19,7 +19,7 @@ TICKS_A_SECOND = 1000.0
 def write_annotations(beats: pl.DataFrame, path: Path, files: list[Path]) -> None:
     """Write one recording's beats. They count frames if its `files` are a WFDB record, else milliseconds.
 
-    The file states that resolution. It opens with a note, by which a later run knows it from a Holter's.
+    Its header states that resolution, and holds a note by which a later run knows it from a Holter's.
     """
     rate = TICKS_A_SECOND
     for file in files:
@@ -27,13 +27,14 @@ def write_annotations(beats: pl.DataFrame, path: Path, files: list[Path]) -> Non
             rate = wfdb.read_header(file).fs
             break
     ticks = np.rint(beats["time_s"].to_numpy() * rate).astype(np.int64)
+    # If wfdb stated the rate, it would end the header there, and our note would be read as an annotation.
+    header = [f"## time resolution: {rate:.12g}", ANNOTATOR]
     annotation = wfdb.Annotation(
         "beats",
         "atr",
-        sample=np.append(0, ticks),
-        symbol=[NOTE, *(SYMBOLS[kind] for kind in beats["kind"])],
-        aux_note=[ANNOTATOR, *[""] * len(beats)],
-        fs=rate,
+        sample=np.append([0] * len(header), ticks),
+        symbol=[NOTE] * len(header) + [SYMBOLS[kind] for kind in beats["kind"]],
+        aux_note=header + [""] * len(beats),
     )
     with TemporaryDirectory() as folder, atomic(path) as scratch:
         plainly_named = Path(folder, "beats.atr")  # wfdb refuses most other names

@@ -15,7 +15,7 @@ from himae.signal.windows import STATUS_NAMES
 
 WINDOW_KEYS = ("recording", "start_s", "status")
 BEAT_COLUMNS = ("recording", "time_s", "interval_ms", "kind", "confidence")
-ANNOTATOR = "# Pulse times from himae"  # WFDB takes a first note that starts with # for part of the header
+ANNOTATOR = "# Pulse times from himae"  # WFDB takes a first note that starts with # as part of the header
 
 
 def _holds_embeddings(path: Path) -> bool:
