@@ -215,6 +215,7 @@ def test_annotations_of_the_same_wfdb_record_need_no_search(session):
         ("time_s\n" + "".join(f"{t * 1000}\n" for t in heartbeats(200, 0)), "beats", "in seconds"),
         ("time_s\n12400\n", "pvc_events", "beyond the recording"),
         ("time_s,morphology\n1,N\n2,V\n", "pvc_events", "name it kind"),
+        ("time_s,beat\n1,A\n2,V\n", "pvc_events", "name it kind"),
         ("time_s,is_pvc\n1,0\n2,1\n", "pvc_events", "name it kind"),
         ("time_s,code\n" + "".join(f"{t},{1 + t // 9}\n" for t in range(25)), "pvc_events", "name it kind"),
         ("time_s\n" + "".join(f"{t}\n" for t in heartbeats(200, 0)), "pvc_events", "every beat"),
@@ -224,7 +225,7 @@ def test_annotations_of_the_same_wfdb_record_need_no_search(session):
         ("sample,symbol\n100,V\n", "pvc_events", "needs a column time_s"),
         ("time_s\n12\n", "af_intervals", "no rhythms"),
     ],
-    ids=range(12),
+    ids=range(13),
 )
 def test_a_faulty_file_is_refused_with_the_cause(session, text, column, message):
     folder, _ = session

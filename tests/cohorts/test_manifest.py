@@ -68,6 +68,11 @@ def test_an_event_makes_its_window_positive(prepared, tmp_path):
         ("path,person_id,onset,duration,af\na.csv,1,0,30,1\n", "start_s and end_s"),
         ("path,person_id,Start time,Stop time,af\na.csv,1,0:00,0:30,1\n", "start_s and end_s"),
         ("path,person_id,af_start,af_end,af\na.csv,1,0,30,1\n", "start_s and end_s"),
+        ("path,person_id,StartTime,EndTime,af\na.csv,1,0,30,1\n", "start_s and end_s"),
+        ("path,person_id,tstart,tend,af\na.csv,1,0,30,1\n", "start_s and end_s"),
+        ("path,person_id,t0 (s),t1 (s),af\na.csv,1,0,30,1\n", "start_s and end_s"),
+        ("path,person_id,start_s,end_sample,af\na.csv,1,0,750,1\n", "start_s and end_s"),
+        ("path,person_id,von,bis,heart_rate\na.csv,1,30,60,70\na.csv,1,0,30,75\n", "von and bis"),
         ("path,person_id,start_s,end_s\na.csv,1,0:00,0:30\n", "not a number"),
         ('path,person_id,start_s,end_s\na.csv,1,0,"30,000"\n', "decimals or thousands"),
         ("path,person_id,start_s,end_s\na.csv,1,0,30000\nb.csv,2,0,30\n", "a.csv.*beyond the recording"),
@@ -121,6 +126,16 @@ def test_covariates_that_only_sound_like_an_interval_or_an_option(prepared):
     rows = prepared(text).rows()
     assert len(rows) == 6
     assert rows.select("duration_s", "time", "site").row(0) == (30, "morning", "007")
+
+
+def test_repeated_measurements_are_no_intervals(prepared):
+    rows = prepared("path,person_id,dbp,sbp\na.csv,1,70.5,120.5\na.csv,1,80.5,130.5\nb.csv,2,60,99\n").rows()
+    assert rows["sbp"][0] == 125.5
+
+
+@pytest.mark.parametrize("names", ["onset_s,offset_s", "StartSec,EndSec", "t_start_s,t_end_s"])
+def test_other_names_for_an_interval(prepared, names):
+    assert prepared(f"path,person_id,{names}\na.csv,1,10,30\n").rows()["start_s"].to_list() == [10, 20]
 
 
 def test_overlapping_rows_agree_whatever_their_case_and_skip_sentinels(prepared):

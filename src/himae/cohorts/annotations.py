@@ -1,5 +1,6 @@
 """What a manifest says about a recording that has been read: labels for its windows, and reference beats."""
 
+import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cached_property
@@ -156,6 +157,8 @@ class Annotations:
         label = label_of(column)
         with _naming(column, cell):
             times = listed_times(cell)
+            if times is None and not os.path.exists(self.entry.file_named(cell)):  # noqa: PTH110 (any text)
+                raise InputError("no such file: check the path, list seconds as in 12.4 45.1, or write none")
             if times is None:
                 file = self._clocks.file(cell)
                 is_rhythm = "rhythm" in file.cells or (label in file.cells and file.beats_are_many)

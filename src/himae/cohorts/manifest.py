@@ -25,7 +25,7 @@ from himae.readers.names import names_ppg
 from himae.readers.options import ReadOptions
 from himae.readers.precut import HDF5_SUFFIXES
 from himae.readers.sources import Input, Source
-from himae.readers.tables import normalise_name, open_tables, read_cells
+from himae.readers.tables import is_frame, normalise_name, open_tables, read_cells
 from himae.readers.tables.files import kind_of, reading
 
 if TYPE_CHECKING:
@@ -137,7 +137,7 @@ def _listed_entries(data: Any, options: ReadOptions, observer: Observer, for_lab
     if isinstance(data, str | os.PathLike):
         data = manifest_file(Path(data))
         name, folder = str(data), data.parent.resolve()
-    elif hasattr(data, "columns"):
+    elif is_frame(data):
         name, folder = "The manifest", Path.cwd()
     else:
         raise UsageError(

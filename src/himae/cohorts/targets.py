@@ -69,8 +69,8 @@ def without_sentinels(values: pl.Series, observer: Observer = QUIET) -> pl.Serie
     if not codes:
         return values
     missing = values.cast(float).is_in(codes).fill_null(False)
-    listed = " and ".join(f"{code:g}" for code in sorted(codes))
-    observer.note(f"In {values.name}, {listed} is taken for a missing value ({missing.sum():,} rows).")
+    listed = " or ".join(f"{code:g}" for code in sorted(codes))
+    observer.note(f"In {values.name}, a value of {listed} is taken as missing ({missing.sum():,} rows).")
     return values.set(missing, None)
 
 

@@ -21,6 +21,12 @@ class TimeError(InputError):
     """A time lies outside its recording. The others of that manifest then cannot be trusted either."""
 
 
+def holds_numbers(cells: pl.Series) -> bool:
+    """Say whether a column has numbers, and nothing else but missing values."""
+    values = numbers(cells)
+    return values.count() > 0 and bool(is_missing(cells.filter(values.is_null())).all())
+
+
 def read_numbers(cells: pl.Series) -> pl.Series:
     """Read a column that must hold numbers, with null for a missing one."""
     values = numbers(cells).cast(float).fill_nan(None)

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from himae.cohorts.columns import with_bounds
+from himae.cohorts.bounds import with_bounds
 from himae.cohorts.ecg.search import FEWEST_BEATS
 from himae.cohorts.parts import TRUTH
 from himae.cohorts.targets import plain_words
@@ -51,6 +51,7 @@ KINDS = {
     for spelling in spellings
 }
 """WFDB's symbols, whose case matters, and words in lower case."""
+_USUAL_KINDS = ("n", "normal", "v", "pvc", "a", "s", "pac")
 _RHYTHMS = {
     "sinus": ("n", "nsr", "sr", "normal", "sinus rhythm"),
     "af": ("afib", "atrial fibrillation"),
@@ -154,11 +155,12 @@ class AnnotationFile:
 
     def _refuse_all_beats(self, label: str) -> None:
         """Refuse a table that seems to hold ordinary beats too, since each would count as an event."""
+        other_kinds = [word for word in _USUAL_KINDS if not set(kinds_named(word)) & set(kinds_named(label))]
         for column in self.cells.select(pl.col(pl.String)):
             words = plain_words(column).drop_nulls().unique()
             says_yes_or_no = len(words) == 2 and words.is_in(list(TRUTH)).all()
             is_a_code = self.beats_are_many and 2 <= len(words) <= len(_SYMBOLS)
-            if says_yes_or_no or is_a_code or words.is_in(["n", "normal"]).any():
+            if says_yes_or_no or is_a_code or words.is_in(other_kinds).any():
                 raise InputError(
                     f"if its column {column.name} gives each beat's kind, name it kind, or {label} if it "
                     "holds 1 and 0. If every row is an event, remove that column"
