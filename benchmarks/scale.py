@@ -92,7 +92,7 @@ def time_batches(folder: str) -> None:
 
 
 def long(folder: Path) -> None:
-    """One recording of a day, and of ten."""
+    """Time one recording of a day, and of ten."""
     for title, days in (("24 h", 1), ("10 days", 10)):
         cohort = folder / str(days)
         apart("make_cohort", cohort, 1, days * 86_400)
@@ -103,7 +103,7 @@ def long(folder: Path) -> None:
 
 
 def many(folder: Path) -> None:
-    """Many recordings of a minute."""
+    """Time many recordings of a minute."""
     for count in (100, 1000):
         cohort = folder / str(count)
         apart("make_cohort", cohort, count, 60)
@@ -113,16 +113,17 @@ def many(folder: Path) -> None:
 
 
 def store(folder: Path) -> None:
-    """A short pretraining, which shows the cost of opening and splitting a store."""
+    """Time a short pretraining, which shows the cost of opening and splitting a store."""
     for count in (10, 100):
         windows = folder / f"store-{count}"
         apart("make_store", windows, count, 2000)
-        title = f"`pretrain --windows 256`, store of {2000 * count:,}"
-        measure(title, "pretrain", windows, "-o", folder / f"model-{count}", "--windows", 256)
+        title = f"`pretrain` on 256 masked windows, store of {2000 * count:,}"
+        short = ("--objective", "masked", "--windows", 256)
+        measure(title, "pretrain", windows, "-o", folder / f"model-{count}", *short)
 
 
 def shards(folder: Path) -> None:
-    """The same number of windows in one shard, and in many."""
+    """Time batches from the same number of windows in one shard, and in many."""
     for count in (1, 1500):
         apart("make_store", folder / str(count), count, 30_000 // count)
         apart("time_batches", folder / str(count))

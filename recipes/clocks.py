@@ -58,9 +58,8 @@ def main(folder: Path) -> None:
     plausible = delays.is_between(0, LONGEST_DELAY_S).sum()
     drift_errors = (found["drift_ppm"] - found["added_ppm"]).abs()
     print(f"Found in {len(found)} of {len(records)} records; {plausible} leave only a pulse's delay.")
-    print(
-        f"Delays: {delays.min():.2f} to {delays.max():.2f} s. Drift: median error {drift_errors.median():.0f} ppm."
-    )
+    print(f"The delays run from {delays.min():.2f} to {delays.max():.2f} s.")
+    print(f"The drift's median error is {drift_errors.median():.0f} ppm.")
 
     # One right pair is kept, so that the store is not empty.
     strangers = (

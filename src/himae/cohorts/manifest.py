@@ -21,6 +21,7 @@ from himae.cohorts.labels import SLACK_S, stretches
 from himae.cohorts.targets import is_measurement
 from himae.errors import InputError, UsageError
 from himae.observer import QUIET, Observer
+from himae.parallel import require_live_threads
 from himae.readers.names import names_ppg
 from himae.readers.options import ReadOptions
 from himae.readers.precut import HDF5_SUFFIXES
@@ -76,6 +77,8 @@ def is_manifest(data: Any) -> bool:
     """Tell a file or a table that lists recordings from one that holds a recording."""
     if isinstance(data, str | os.PathLike):
         columns = _header(Path(data))
+    elif isinstance(data, pl.LazyFrame):
+        columns = data.collect_schema().names()
     else:
         columns = list(getattr(data, "columns", ()))
     names = {normalise_name(str(name)) for name in columns}
@@ -112,6 +115,7 @@ def read_entries(
 
     `options` apply wherever the manifest leaves them open. `labels` names arrays that have no names.
     """
+    require_live_threads()
     options = options or ReadOptions()
     if is_arrays(data):
         return [Entry(Input(None, "windows", options, precut=windows_in_memory(data, labels)))]

@@ -109,7 +109,7 @@ def prepare(
 
     at_stake = recordings_to_keep(folder, job, conditioning, entries)
     contents = _SHARD_FILES | {
-        INDEX: Kind("a window store of other data or settings", _IS_INDEX, precious=at_stake is None),
+        INDEX: Kind("a window store", _IS_INDEX, precious=at_stake is None),
         CLOCKS: Kind("a table of clocks", table_with("recording", "ecg", "offset_s")),
     }
     claimed = claim(folder, contents, overwrite, inputs=[data] if isinstance(data, str | PathLike) else [])
