@@ -42,8 +42,7 @@ def resolve_precision(config: Config, device: str, asked: Precision | None) -> P
         raise UsageError('int8 needs the card\'s encoder, 10 s windows and the CPU. Use `precision="fp32"`.')
     if asked:
         return asked
-    passed = (config.int8_check or {}).get("passed") is True
-    return "int8" if on_engine and passed else "fp32"
+    return "int8" if on_engine and config.passed_int8_check else "fp32"
 
 
 def engine_runs(config: Config, device: str, length: int | None = None) -> bool:
@@ -108,7 +107,9 @@ class PyTorch:
         return activate(self.config.heads, logits)
 
     def outputs(self, windows: NDArray, raw: bool) -> WindowOutputs:
-        """Give all the outputs of a model with a pulse head."""
+        """Give the scores, with the pulse head's outputs if the model has one."""
+        if not self.config.pulse:
+            return WindowOutputs(self.score(windows, raw))
 
         def forward(batch: Any) -> tuple[Any, ...]:
             logits, pulse = self.module.with_pulse(batch)
@@ -122,6 +123,11 @@ class PyTorch:
         """Give what the linear heads of a model with a pulse head read."""
         (features,) = self._run(lambda batch: self.module.features(batch)[0], self._wave(windows, raw))
         return features
+
+    def decode(self, windows: NDArray[np.float32]) -> NDArray[np.float32]:
+        """Pass (N, L) windows through an autoencoder."""
+        (decoded,) = self._run(self.module, windows)
+        return decoded[:, 0]
 
     def _wave(self, windows: NDArray, raw: bool) -> NDArray[np.float32]:
         return self.config.conditioning.apply(windows) if raw else windows

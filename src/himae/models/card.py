@@ -15,6 +15,23 @@ REGIMES = {
     "fine-tuned": "The encoder was fine-tuned with its heads.",
     "scratch": "The encoder was trained with its heads, from random weights.",
 }
+OBJECTIVES = {
+    "masked reconstruction": "The encoder was pretrained by masked reconstruction.",
+    "synthetic tasks and masked reconstruction": (
+        "The encoder was pretrained on himae's synthetic tasks and by masked reconstruction."
+    ),
+}
+RECIPES = {
+    "recipes/base.py": (
+        "himae's `base` was pretrained on openly licensed recordings and simulated signal, with no labelled "
+        "cohort. The page on models in himae's manual credits the data, and gives the results and limits."
+    ),
+    "recipes/screen.py": (
+        "himae's `screen` was fine-tuned from `base` on the arrhythmia cohort of Liu et al., JAHA 11(7):e023555, "
+        "2022, which has no licence: its authors publish it for use with citation."
+    ),
+}
+"""What is said of the bundled models, in their own cards and in those of models that start from them."""
 PARTS = ("train", "validation", "test")
 METRICS = {"auroc": "AUROC", "mae": "MAE"}
 
@@ -63,9 +80,14 @@ def _outputs(config: Config) -> str:
     if not config.heads:
         return f"## Outputs\n\nAn embedding of {config.pooling.width(config.architecture):,} values."
     rows = [(_plain(head.name), _meaning(head), _number(head.threshold)) for head in config.heads]
-    gate = "its own quality head" if config.gate else "the quality head of himae's `screen`"
     table = _table(("Head", "Gives", "Threshold"), rows)
-    return f"## Outputs\n\n{table}\n\nNoisy windows are rejected by {gate}."
+    gate = "its own quality head" if config.gate else "the quality head of himae's `screen`"
+    remarks = [f"Noisy windows are rejected by {gate}."]
+    if config.pulse:
+        remarks.append("It also finds beats and their kinds, and tracks heart rate.")
+    if config.passed_int8_check:
+        remarks.append("It runs in int8, which was checked against fp32.")
+    return f"## Outputs\n\n{table}\n\n{' '.join(remarks)}"
 
 
 def _meaning(head: Head) -> str:
@@ -73,11 +95,16 @@ def _meaning(head: Head) -> str:
         return "A value in the label's unit"
     if head.kind == "multiclass":
         return f"A probability for each of {len(head.classes)} classes"
-    return f"The probability of {_plain(head.classes[-1])}" if head.classes else "A probability"
+    if head.classes in ((), ("0", "1")):
+        return "A probability"
+    return f"The probability of {_plain(head.classes[-1])}"
 
 
 def _training(provenance: Mapping[str, Any]) -> str:
-    sentences = " ".join(reversed(list(_history(provenance))))
+    steps = list(_history(provenance))[::-1]
+    for name, record in provenance.get("calibrated", {}).items():
+        steps.append(f"{_plain(name)} was calibrated on {_number(_at(record, 'participants'))} participants.")
+    sentences = " ".join(steps)
     people, windows = _at(provenance, "participants"), _at(provenance, "windows")
     rows = [(part, _number(_at(people, part)), _number(_at(windows, part))) for part in PARTS]
     counted = [row for row in rows if any(row[1:])]
@@ -88,15 +115,14 @@ def _training(provenance: Mapping[str, Any]) -> str:
 def _history(provenance: object) -> Iterator[str]:
     """Describe each step that led to the model, the last one first."""
     while isinstance(provenance, Mapping):
-        if "recipe" in provenance:
-            yield "It derives from a model bundled with himae, whose manual gives its data and terms."
-            return
-        if "checkpoint" in provenance:
-            yield "It derives from a checkpoint in the format of the HiMAE paper's authors."
-        elif "objective" in provenance:
-            yield "The encoder was pretrained on unlabelled PPG."
+        if str(provenance.get("recipe")) in RECIPES:
+            yield RECIPES[provenance["recipe"]]
+        elif str(provenance.get("objective")) in OBJECTIVES:
+            yield OBJECTIVES[provenance["objective"]]
         elif str(provenance.get("regime")) in REGIMES:
             yield REGIMES[provenance["regime"]]
+        elif "checkpoint" in provenance:
+            yield "It derives from a checkpoint in the format of the HiMAE paper's authors."
         provenance = provenance.get("started_from")
 
 

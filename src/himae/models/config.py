@@ -201,6 +201,11 @@ class Config:
         """How many of the pulse head's frames lie within a window."""
         return round(self.conditioning.seconds * FRAME_RATE)
 
+    @property
+    def passed_int8_check(self) -> bool:
+        """Whether int8 agreed with fp32 when the model was made."""
+        return (self.int8_check or {}).get("passed") is True
+
     def head(self, name: str) -> Head:
         """Look up a head by its name."""
         for head in self.heads:

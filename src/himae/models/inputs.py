@@ -9,21 +9,28 @@ from himae.errors import InputError
 from himae.signal.conditioning import Conditioning
 
 
-def as_windows(x: Any, conditioning: Conditioning) -> NDArray:
-    """Give windows as an (N, length) array of floats, with NaN for what a masked array hides."""
-    length = conditioning.length
-    if type(x) is np.ndarray and x.dtype.kind == "f" and x.shape[1:] == (length,):
+def as_rows(x: Any) -> NDArray:
+    """Give windows as an (N, samples) array of floats, with NaN for what a masked array hides."""
+    if type(x) is np.ndarray and x.dtype.kind == "f" and x.ndim == 2 and x.shape[1] > 1:
         return x
     try:
         raw = np.atleast_2d(np.asarray(np.ma.asarray(x, np.float64).filled(np.nan)))
     except (TypeError, ValueError) as error:
         raise InputError(f"Windows must be an array of numbers ({error}).") from error
-    if raw.shape[1:] not in ((length,), (1, length)):
+    if raw.shape[1:-1] not in ((), (1,)) or raw.shape[-1] < 2:
+        raise InputError(f"Expected a row of samples for each window, not the shape {raw.shape}.")
+    return raw.reshape(len(raw), raw.shape[-1])
+
+
+def as_windows(x: Any, conditioning: Conditioning) -> NDArray:
+    """Do as `as_rows`, for windows at the model's own rate."""
+    raw = as_rows(x)
+    if raw.shape[1] != conditioning.length:
         raise InputError(
-            f"Expected windows of shape (N, {length}) at {conditioning.rate:g} Hz, not {raw.shape}. "
-            "For a recording at any rate, use himae.screen or himae.embed."
+            f"Expected windows of shape (N, {conditioning.length}) at {conditioning.rate:g} Hz, "
+            f"not {raw.shape}. For a recording at any rate, use himae.screen or himae.embed."
         )
-    return raw.reshape(len(raw), length)
+    return raw
 
 
 def as_mask(mask: ArrayLike, shape: tuple[int, ...]) -> NDArray[np.bool_]:

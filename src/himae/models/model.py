@@ -14,27 +14,10 @@ from numpy.typing import ArrayLike, NDArray
 from himae.engine.inference import Engine
 from himae.engine.targets import Precision
 from himae.errors import InputError, UsageError
-from himae.models.backends import (
-    PyTorch,
-    choose_backend,
-    engine_runs,
-    resolve_device,
-    resolve_precision,
-    run_module,
-)
+from himae.models.backends import PyTorch, choose_backend, engine_runs, resolve_device, resolve_precision
 from himae.models.config import Config, Pooling
-from himae.models.folder import (  # noqa: F401
-    BASE,
-    BUNDLED,
-    CONFIG,
-    SCREEN,
-    checked_tensors,
-    decode_weights,
-    read_model,
-    write_model,
-)
-from himae.models.heads import activate  # noqa: F401
-from himae.models.inputs import as_mask, as_windows
+from himae.models.folder import checked_tensors, decode_weights, read_model, write_model
+from himae.models.inputs import as_mask, as_rows, as_windows
 from himae.models.outputs import WindowOutputs
 
 if TYPE_CHECKING:
@@ -136,9 +119,8 @@ class Model:
         InputError
             If `x` does not hold windows of the model's length.
         """
-        return self.embed_raw(
-            as_windows(x, self.config.conditioning), self.config.pooling.override(stage, pooling)
-        )
+        raw = as_windows(x, self.config.conditioning)
+        return self.embed_raw(raw, self.config.pooling.override(stage, pooling))
 
     def score(self, x: ArrayLike) -> dict[str, NDArray[np.float32]]:
         """Score windows with each head. None is rejected here, however noisy; `himae.screen` does that.
@@ -163,27 +145,28 @@ class Model:
         """
         return self.named(self.score_raw(as_windows(x, self.config.conditioning)))
 
-    def outputs(self, raw: NDArray) -> WindowOutputs:
+    def outputs(self, raw: ArrayLike) -> WindowOutputs:
         """Compute the scores and, with a pulse head, what beats and heart rate are found from.
 
         Parameters
         ----------
-        raw : ndarray of shape (N, n)
+        raw : array of shape (N, n)
             Windows that last as long as the model's, at any rate, systole up.
 
         Returns
         -------
         WindowOutputs
+            A window with a missing or masked sample gives NaN.
 
         Raises
         ------
+        InputError
+            If `raw` is not a row of numbers for each window.
         UsageError
             If the model has no heads.
         """
         self.require_heads()
-        if not self.config.pulse:
-            return WindowOutputs(self.score_raw(raw))
-        return self._backend().outputs(raw, raw=True)
+        return self._backend().outputs(as_rows(raw), raw=True)
 
     def reconstruct(self, x: ArrayLike, mask: ArrayLike) -> NDArray[np.float64]:
         """Fill masked samples with the autoencoder's prediction, and keep the others. It needs PyTorch.
@@ -213,12 +196,9 @@ class Model:
             raise UsageError("A model with heads has no decoder: use `base`, or one from himae pretrain.")
         raw = as_windows(x, self.config.conditioning)
         hidden = as_mask(mask, raw.shape) | ~np.isfinite(raw)
-        module = self.module()
-
-        def network(windows: NDArray[np.float32]) -> NDArray[np.float32]:
-            return run_module(module, windows, self.device)[:, 0]
-
-        return fill_masked(network, raw, hidden, self.config.conditioning.rate).reshape(np.shape(x))
+        network = PyTorch(self.arrays, self.config, self.device).decode
+        filled = fill_masked(network, raw, hidden, self.config.conditioning.rate)
+        return filled.reshape(np.shape(x))
 
     def backbone(
         self,
