@@ -6,7 +6,6 @@ It needs the Debian packages that .ci/run installs. Name a folder exported with 
 import re
 import subprocess
 import sys
-from bisect import bisect_left
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -16,7 +15,7 @@ import numpy as np
 from himae.export import export
 from himae.export.watch.golden import GOLDEN
 
-STACKS_KB = range(32, 1024, 4)
+STACK_PROGRAM = Path(__file__).parents[1] / "tests/export/stack.c"
 
 
 @dataclass(frozen=True)
@@ -55,12 +54,12 @@ def count_instructions(log: Path) -> int:
 
 
 def measure(folder: Path, core: Core, scratch: Path) -> list[str]:
-    """Give the instructions for a window at 25 and 100 Hz, and the smallest stack for the monitor."""
+    """Give the instructions for a window at 25 and 100 Hz, and the stack that the monitor uses."""
     library, model = folder / "linux" / core.build, folder / "assets/himae.bin"
     emulator = [core.qemu, "-cpu", core.cpu, "-L", f"/usr/{core.triple}", "-E", f"LD_LIBRARY_PATH={library}"]
-    for program in ("selftest", "replay"):
-        sources = [folder / f"selftest/{program}.c", f"-I{folder}/include", f"-L{library}", "-lhimae"]
-        subprocess.run([f"{core.triple}-gcc", *sources, "-o", scratch / program], check=True)
+    for source in (folder / "selftest/selftest.c", STACK_PROGRAM):
+        options = [f"-I{folder}/include", f"-I{folder}/selftest", f"-L{library}", "-lhimae"]
+        subprocess.run([f"{core.triple}-gcc", source, *options, "-o", scratch / source.stem], check=True)
     vectors = np.fromfile(folder / "selftest/golden.bin", GOLDEN)
 
     def instructions(windows: np.ndarray) -> int:
@@ -70,16 +69,16 @@ def measure(folder: Path, core: Core, scratch: Path) -> list[str]:
         subprocess.run([*emulator, *tracing, *selftest], capture_output=True, check=True)
         return count_instructions(scratch / "log")
 
-    def is_enough(stack_kb: int) -> bool:
+    def stack_bytes() -> int:
         samples = "".join(f"{40 * i},{count},0\n" for i, count in enumerate(vectors["counts"][0, :250]))
-        command = [*emulator, "-s", f"{stack_kb}K", scratch / "replay", model, "25", "down"]
-        return subprocess.run(command, input=samples.encode(), capture_output=True, cwd=scratch).returncode == 0
+        command = [*emulator, scratch / "stack", model, "25", "down"]
+        return int(subprocess.run(command, input=samples.encode(), capture_output=True, check=True).stderr)
 
     cells = [core.title]
     for rate in (25, 100):
         window = vectors[vectors["rate"] == rate][:1]
         cells.append(f"{(instructions(window.repeat(2)) - instructions(window)) / 1e6:.2f}M")
-    return [*cells, f"{STACKS_KB[bisect_left(STACKS_KB, True, key=is_enough)]} KB"]
+    return [*cells, f"{stack_bytes() / 1024:.0f} KB"]
 
 
 def main() -> None:

@@ -6,6 +6,7 @@ import re
 import shutil
 import subprocess
 from io import BytesIO
+from pathlib import Path
 from zipfile import ZipFile
 
 import numpy as np
@@ -23,6 +24,7 @@ from himae.export.watch.golden import GOLDEN, RESULT, TOLERANCES, golden_vectors
 from himae.models.config import Architecture
 from himae.signal.windows import STATUS_NAMES
 
+HERE = Path(__file__).parent
 ABIS = {
     "armeabi-v7a": ("arm-linux-gnueabihf", "qemu-arm"),
     "arm64-v8a": ("aarch64-linux-gnu", "qemu-aarch64"),
@@ -70,8 +72,8 @@ def own_folder(tmp_path_factory, own_model):
         return exported_once(tmp_path_factory, "own-watch", own_model())
 
 
-def on_arm(folder, program, abi, core, build):
-    """Build one of the export's programs, and give the command that runs it on a stack of 128 KB.
+def on_arm(folder, source, abi, core, build):
+    """Build a program against an Android library, and give the command that runs it.
 
     The Android libraries pass no floats and call only getauxval, so Linux can load them too.
     """
@@ -80,11 +82,11 @@ def on_arm(folder, program, abi, core, build):
     if abi == "armeabi-v7a":
         code[37] = 4  # the ELF header's mark for passing floats in registers, which Debian's loader wants
     (build / "libhimae.so").write_bytes(code)
-    source = [folder / f"selftest/{program}.c", f"-I{folder}/include", build / "libhimae.so"]
-    run(tool(f"{triple}-gcc"), *source, "-o", build / program, check=True)
+    options = [f"-I{folder}/include", f"-I{folder}/selftest", build / "libhimae.so"]
+    run(tool(f"{triple}-gcc"), source, *options, "-o", build / "program", check=True)
     (build / "libc.so").symlink_to(f"/usr/{triple}/lib/libc.so.6")
-    system = ["-cpu", core, "-s", "128K", "-L", f"/usr/{triple}", "-E", f"LD_LIBRARY_PATH={build}"]
-    return [tool(qemu), *system, build / program, folder / "assets/himae.bin"]
+    system = ["-cpu", core, "-L", f"/usr/{triple}", "-E", f"LD_LIBRARY_PATH={build}"]
+    return [tool(qemu), *system, build / "program", folder / "assets/himae.bin"]
 
 
 def mishandled(samples):
@@ -191,7 +193,8 @@ def test_windows_exports_each_public_and_java_function(folder, tmp_path):
 
 @pytest.mark.parametrize(("abi", "core"), CORES[1::2])
 def test_arm_builds_pass_the_self_test(folder, abi, core, tmp_path):
-    result = run(*on_arm(folder, "selftest", abi, core, tmp_path), folder / "selftest/golden.bin")
+    command = on_arm(folder, folder / "selftest/selftest.c", abi, core, tmp_path)
+    result = run(*command, folder / "selftest/golden.bin")
     assert result.returncode == 0, result.stderr
     assert re.match(r"(\d\d) of \1 windows match", result.stderr)
 
@@ -199,9 +202,10 @@ def test_arm_builds_pass_the_self_test(folder, abi, core, tmp_path):
 @pytest.mark.parametrize(("abi", "core"), CORES)
 def test_on_arm_the_monitor_matches_stream_on_a_galaxy_watchs_packets(folder, data, abi, core, tmp_path):
     samples = mishandled(galaxy(data, "galaxy-watch5" if core in ("max", "cortex-a53") else "galaxy-watch4"))
-    command = on_arm(folder, "replay", abi, core, tmp_path)
+    command = on_arm(folder, HERE / "stack.c", abi, core, tmp_path)
     result = run(*command, "25", "down", input=samples.write_csv(include_header=False), check=True)
     assert_matches_stream(result.stdout, samples, "int8")
+    assert 64 < int(result.stderr) / 1024 < watch.STACK_KB["int8"]
 
 
 def test_cmake_builds_a_self_test_that_can_fail_and_whose_log_bench_reads(folder, tmp_path, cli):
@@ -240,17 +244,11 @@ def test_in_fp32_the_monitor_gives_just_what_stream_gives(own_folder, tmp_path):
     assert_matches_stream(text, samples, "fp32")
 
 
-def test_an_app_on_a_desktop_jvm_screens_and_monitors_across_restarts(folder, tmp_path, request):
+def test_an_app_on_a_desktop_jvm_screens_and_monitors_across_restarts(folder, tmp_path):
     tool("javac")
     aar = ZipFile(folder / "himae.aar")
     classes, model = aar.extract("classes.jar", tmp_path), aar.extract("assets/himae.bin", tmp_path)
-    app = [
-        "java",
-        f"-Djava.library.path={folder}/desktop",
-        "-cp",
-        classes,
-        request.path.with_name("App.java"),
-    ]
+    app = ["java", f"-Djava.library.path={folder}/desktop", "-cp", classes, HERE / "App.java"]
     samples = mishandled(paroxysm())
     result = run(*app, model, input=samples.write_csv(include_header=False))
     assert result.returncode == 0, result.stderr
