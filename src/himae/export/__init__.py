@@ -5,7 +5,7 @@ from pathlib import Path
 
 from himae.engine.targets import Precision
 from himae.errors import UsageError, naming_extras
-from himae.models.folder import CONFIG
+from himae.models.folder import CONFIG, WEIGHTS
 from himae.models.model import Model, load
 
 FORMATS = {"watch": "watch", "onnx": "export", "executorch": "executorch", "torchscript": "export"}
@@ -71,10 +71,9 @@ def export(
 
         if is_comparison(model):
             return export_graph(ComparisonGraph(str(model)), format, Path(output), overwrite)
-        inputs = [model] if isinstance(model, str | PathLike) else []
-        return export_graph(
-            graph_of(load(model, "cpu", "fp32"), gate), format, Path(output), overwrite, inputs
-        )
+        graph = graph_of(load(model, "cpu", "fp32"), gate)
+        inputs = [] if isinstance(model, Model) else [model, Path(model, CONFIG), Path(model, WEIGHTS)]
+        return export_graph(graph, format, Path(output), overwrite, inputs)
 
 
 def is_comparison(model: object) -> bool:

@@ -30,7 +30,7 @@ TEXTS = {
 }
 """The files that are made from templates, each with words by which an earlier one is known."""
 STACK_KB = {"int8": 128, "fp32": 512}
-MONITOR_BYTES = 100 * 1024  # live.c asserts that the state fits
+MONITOR_BYTES = 112 * 1024  # live.c asserts that the state fits
 
 
 def _is_blob(path: Path) -> bool:

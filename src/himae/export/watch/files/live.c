@@ -13,6 +13,7 @@ typedef struct __attribute__((may_alias)) {
     himae_cutter cutter;
     himae_tracker tracker;
     himae_slot ring[RING_SLOTS];
+    double raw[MOST_SAMPLES]; /* the window in hand, kept off the stack */
 } monitor_state;
 
 #define SAME(ours, theirs) ((int)(ours) == (int)(theirs))
@@ -76,11 +77,11 @@ int himae_monitor_push(himae_monitor *monitor, const int32_t *counts, const int6
     return taken;
 }
 
-static void track_window(monitor_state *state, const model_header *model, const himae_span *span, const double *raw,
+static void track_window(monitor_state *state, const model_header *model, const himae_span *span,
                          himae_result *result, himae_update *update) {
     himae_outputs outputs;
     outputs.status = HIMAE_GAP;
-    if (span->whole) himae_judge(model, raw, state->rate, &outputs);
+    if (span->whole) himae_judge(model, state->raw, state->rate, &outputs);
     himae_fill_result(model, &outputs, result);
 
     himae_evidence evidence = {.status = outputs.status, .af = __builtin_nanf("")};
@@ -117,12 +118,11 @@ int himae_monitor_next(himae_monitor *monitor, const void *model, himae_report *
     if (!report || !belongs_to(state, model)) return HIMAE_BAD_ARGUMENT;
     if (state->phase == FINISHED) return 0;
 
-    double raw[MOST_SAMPLES];
     himae_span span;
     himae_update update;
-    while (himae_cutter_next(&state->cutter, state->ring, state->phase == FINISHING, &span, raw)) {
+    while (himae_cutter_next(&state->cutter, state->ring, state->phase == FINISHING, &span, state->raw)) {
         if (!himae_tracker_wants(&state->tracker, &span)) continue;
-        track_window(state, model, &span, raw, &report->window, &update);
+        track_window(state, model, &span, &report->window, &update);
         report->has_window = span.is_row;
         report->start_s = span.start_s;
         if (fill_report(state, &update, report)) return 1;
