@@ -20,8 +20,17 @@ def test_a_gpu_gives_the_engines_embeddings_and_scores():
     expected = himae.load("base").embed(x)
     assert np.abs(himae.load("base", "cuda").embed(x) - expected).max() < 1e-4 * np.abs(expected).max()
     scores = himae.load("screen", "cuda").score(x)
-    for name, values in himae.load("screen").score(x).items():
+    for name, values in himae.load("screen", precision="fp32").score(x).items():
         np.testing.assert_allclose(scores[name], values, rtol=1e-4, atol=1e-4)
+
+
+def test_the_backbone_and_the_decoder_give_on_a_gpu_what_they_give_on_a_cpu():
+    base, x, mask = himae.load("base"), windows("af"), np.arange(1000) % 200 < 30
+    with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
+        embeddings = base.backbone().cuda()(torch.tensor(x).cuda())
+    np.testing.assert_allclose(embeddings.detach().cpu(), base.embed(x), atol=2e-3)
+    filled = himae.load(base, "cuda").reconstruct(x, mask)
+    np.testing.assert_allclose(filled, base.reconstruct(x, mask), atol=1e-3 * x.std())
 
 
 def test_pretraining_on_a_gpu_learns_and_resumes(store, tmp_path):

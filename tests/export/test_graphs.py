@@ -59,6 +59,16 @@ def test_a_comparison_model_is_exported_for_timing(cli, tmp_path):
     assert torch.jit.load(tmp_path / "model.pt")(torch.rand(1, 1000))["embedding"].shape == (1, 256)
 
 
+def test_random_weights_give_outputs_large_enough_to_be_checked():
+    assert graphs.ComparisonGraph("efficientnet")(torch.rand(1, 1000))["embedding"].std() > 0.01
+
+
+def test_an_export_never_replaces_its_own_model(own_model, tmp_path):
+    own_model(SMALL).save(tmp_path)
+    with pytest.raises(himae.UsageError, match="one of the inputs"):
+        export(tmp_path, "torchscript", tmp_path / "model.safetensors", overwrite=True)
+
+
 def test_only_an_earlier_export_is_replaced(tmp_path):
     (path := tmp_path / "recording.csv").write_text("ppg\n1\n")
     with pytest.raises(himae.UsageError, match="overwrite=True"):

@@ -9,7 +9,8 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 
 import himae
-from himae.models.config import Head
+from himae.models.card import model_card
+from himae.models.config import Config, Head
 
 LOAD_EACH = """
 import sys, himae
@@ -70,6 +71,14 @@ def test_only_the_prefix_loads_from_the_hub(hub, tmp_path):
     assert "nor a model folder" in local
     assert "/lab/ppg/resolve/v1/config.json" in requested
     assert not any("local" in path for path in requested)
+
+
+def test_a_model_that_starts_from_screen_passes_on_the_terms_of_its_data():
+    screen = {"recipe": "recipes/screen.py", "started_from": {"recipe": "recipes/base.py"}}
+    provenance = {"regime": "frozen", "started_from": screen, "calibrated": {"af": {"participants": 31}}}
+    card = model_card(Config(provenance=provenance))
+    steps = ["`base` was pretrained", "has no licence", "frozen encoder", "calibrated on 31 participants"]
+    assert sorted(steps, key=card.index) == steps
 
 
 def test_the_card_tells_the_training_without_ids_paths_or_markup(pulse_model, tmp_path):

@@ -80,7 +80,12 @@ def test_a_missing_or_masked_sample_spoils_only_its_window(x, hide, dtype):
     missing = np.zeros(x.shape, bool)
     missing[1, 5] = True
     spoilt, model = hide((1000 * x).astype(dtype), missing), himae.load("screen")
-    for results in (model.score(spoilt)["pvc"], model.score(list(spoilt))["pvc"], model.embed(spoilt)[:, 0]):
+    for results in (
+        model.score(spoilt)["pvc"],
+        model.score(list(spoilt))["pvc"],
+        model.outputs(spoilt[:, 1::4]).scores[:, 0],
+        model.embed(spoilt)[:, 0],
+    ):
         assert np.isnan(results).tolist() == [False, True, False, False]
 
 

@@ -6,7 +6,9 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
+from torch.optim.swa_utils import update_bn
 
+from himae.export.check import sample_counts
 from himae.models.config import Head
 from himae.models.gate import Gate
 from himae.models.model import Model
@@ -58,12 +60,16 @@ class Graph(nn.Module, ABC):
 
 
 class ComparisonGraph(Graph):
-    """A comparison model with seeded random weights."""
+    """A comparison model with seeded random weights, and batch norms that keep its signal from vanishing."""
 
     def __init__(self, name: str) -> None:
+        conditioning = Conditioning()
+        windows = conditioning.apply(-sample_counts(conditioning.seconds, conditioning.rate))
         with torch.random.fork_rng(devices=[]):
             torch.manual_seed(0)
-            super().__init__(MODELS[name](), Conditioning())
+            network = MODELS[name]()
+            update_bn([torch.from_numpy(windows)[:, None]], network)
+        super().__init__(network, conditioning)
 
     def expected(self, ppg: NDArray[np.float32]) -> list[NDArray]:
         """Run the network on windows that NumPy has conditioned."""

@@ -8,6 +8,7 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import logit
 
 from himae.engine.layout import LENGTH, OUTPUTS
 from himae.errors import HimaeError
@@ -18,6 +19,7 @@ from himae.models.model import Model
 from himae.signal.windows import Status, repair_and_judge
 
 TOLERANCES = {"fp32": TOLERANCE, "int8": 0.1}  # in int8, each instruction set rounds differently
+LOGITS_PER_PROBABILITY = 4  # at a probability of a half
 SYSTOLE_DOWN = -1
 GOLDEN = np.dtype([("rate", "<i4"), ("counts", "<i4", LENGTH), ("status", "<i4"), ("scores", "<f4", OUTPUTS)])
 """`golden_vector` in selftest.c."""
@@ -41,8 +43,8 @@ def golden_vectors(model: Model, windows: Sequence[NDArray], gate: bool = True) 
         raw = SYSTOLE_DOWN * counts[None].astype(np.float64)
         status = repair_and_judge(raw, rate)[0]
         if gate and status == Status.OK:
-            margin = quality_gate.quality(raw)[0] - (quality_gate.head.threshold or 0.0)
-            if abs(margin) < TOLERANCES[model.precision]:
+            margin = logit(quality_gate.quality(raw)[0]) - logit(quality_gate.head.threshold or 0.0)
+            if abs(margin) < LOGITS_PER_PROBABILITY * TOLERANCES[model.precision]:
                 continue
             status = Status.OK if margin > 0 else Status.NOISY
         vectors.append((rate, _padded(counts, LENGTH), status, _padded(model.score_raw(raw)[0], OUTPUTS)))
