@@ -27,8 +27,8 @@ RECIPES = {
         "cohort. The page on models in himae's manual credits the data, and gives the results and limits."
     ),
     "recipes/screen.py": (
-        "himae's `screen` was fine-tuned from `base` on the arrhythmia cohort of Liu et al., JAHA 11(7):e023555, "
-        "2022, which has no licence: its authors publish it for use with citation."
+        "himae's `screen` was fine-tuned from `base` on the arrhythmia cohort of Liu et al., "
+        "JAHA 11(7):e023555, 2022, which has no licence: its authors publish it for use with citation."
     ),
 }
 """What is said of the bundled models, in their own cards and in those of models that start from them."""
