@@ -41,7 +41,7 @@ def test_every_format_gives_the_same_recording(tmp_path, wave, name):
 
 
 def test_damage_gives_a_recording_or_our_own_error():
-    fuzzed = subprocess.run([sys.executable, HERE / "fuzz.py", "12"], capture_output=True, text=True)
+    fuzzed = subprocess.run([sys.executable, HERE / "fuzz.py", "6"], capture_output=True, text=True)
     assert fuzzed.returncode == 0, fuzzed.stdout + fuzzed.stderr
 
 

@@ -282,6 +282,14 @@ def test_the_best_channel_is_the_one_with_most_pulse(read_text):
     assert read_text(polar, lines, channel="best").channel == "channel 2"
 
 
+def test_an_irregular_pulse_outranks_a_steady_ecg(read_text):
+    pulse = himae.simulate(60, rate=100, rhythm="af").recording.samples
+    ecg = np.resize(np.r_[0.2, 1, 0.3, -0.3, np.zeros(20), 0.1 * np.hanning(16), np.zeros(40)], 6000)
+    lines = [f"{a},{b}" for a, b in zip(ecg, pulse, strict=True)]
+    with pytest.raises(InputError, match="'column 1' 0%, 'column 2' 100%"):
+        read_text("", lines, rate=100)
+
+
 def test_a_column_b_beside_a_is_not_blue_light(read_text, wave):
     assert read_text("time,a,b", rows(lambda t, x: f"{t},{x},{t % 7}", wave), channel="best").channel == "a"
     with pytest.raises(InputError, match="several channels"):

@@ -10,9 +10,7 @@ from himae.signal.windows import cut, whole_windows
 
 _WINDOWS = 120  # that are looked at, spread over the recording
 _BEAT_SECONDS = (0.28, 2.0)
-_LEAST_LIKENESS = 0.35  # low enough for atrial fibrillation
-_LEAST_SKEW = 0.15  # a pulse rises faster than it falls, unlike hum, flicker or a swinging arm
-_MOST_KURTOSIS = 6.0  # above this lie spikes, such as an ECG's
+_FAST_HZ, _MOST_FAST_POWER = 5.0, 0.2  # an ECG and noise have a larger share of their power above it
 
 
 class PulseRating(NamedTuple):
@@ -33,11 +31,25 @@ def rate_pulse(recording: Recording) -> PulseRating:
     if not windows.ok.any():
         return PulseRating(0.0, 0.0)
     waves = _standardised(windows.signal[windows.ok].astype(np.float64))
-    likeness = _likeness(waves, conditioning.length / conditioning.seconds)
-    skew = np.abs(np.mean(_standardised(np.diff(waves)) ** 3, axis=1))
-    kurtosis = np.mean(waves**4, axis=1)
-    usable = (likeness >= _LEAST_LIKENESS) & (skew >= _LEAST_SKEW) & (kurtosis <= _MOST_KURTOSIS)
+    likeness = _likeness(waves, conditioning.rate)
+    usable = _is_smooth(waves, conditioning.rate) & _is_shaped_like_a_pulse(waves, likeness)
     return PulseRating(float(usable.sum() / len(start_s)), float(likeness.sum() / len(start_s)))
+
+
+def _is_smooth(waves: np.ndarray, rate: float) -> np.ndarray:
+    power = np.abs(np.fft.rfft(waves)) ** 2
+    is_fast = np.fft.rfftfreq(waves.shape[1], 1 / rate) >= _FAST_HZ
+    return power[:, is_fast].sum(axis=1) <= _MOST_FAST_POWER * power.sum(axis=1)
+
+
+def _is_shaped_like_a_pulse(waves: np.ndarray, likeness: np.ndarray) -> np.ndarray:
+    """Tell a pulse from hum, flicker or a swinging arm, which fall as fast as they rise and have no peaks."""
+    steepness = np.abs(np.mean(_standardised(np.diff(waves)) ** 3, axis=1))  # the skew of the slope
+    kurtosis = np.mean(waves**4, axis=1)  # 1.5 for a sine
+    usual = (likeness >= 0.35) & (steepness >= 0.15)
+    irregular = (steepness >= 1) & (kurtosis <= 3)  # as in atrial fibrillation
+    peaked = (likeness >= 0.7) & (kurtosis >= 2.5)
+    return usual | irregular | peaked
 
 
 def _standardised(rows: np.ndarray) -> np.ndarray:

@@ -68,8 +68,8 @@ def open_json(path: Path) -> Table:
 def _columns_of_grid(content: bytes) -> list[pl.Series]:
     """Read an array of arrays, or an object of objects. Its long side is time, and its keys are a column."""
     with reading("JSON"):
-        grid = _entries(json.loads(content))
-    grid = {key: _entries(entry) for key, entry in grid.items()}
+        document = json.loads(content)
+    grid = {key: _entries(entry) for key, entry in _entries(document).items()}
     inner_keys = next(iter(grid.values()), {})
     if len(grid) > len(inner_keys):
         keys, columns = grid, {name: [row.get(name) for row in grid.values()] for name in inner_keys}
