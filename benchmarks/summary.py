@@ -3,6 +3,7 @@
 python benchmarks/summary.py
 """
 
+import shutil
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -17,10 +18,9 @@ def main() -> None:
         options = ("--polarity", "up", "--timezone", "Europe/Paris", "--workers", 1)
         made("make_recording", folder / "hour.csv", 3600, 25)
         for people in (5, 50):
-            rows = "".join(f"hour.csv,{person}\n" for person in range(people))
-            (folder / "manifest.csv").write_text("path,person_id\n" + rows)
+            files = [shutil.copy(folder / "hour.csv", folder / f"{person}.csv") for person in range(people)]
             output = folder / f"{people}-people"
-            measure(f"{people} people, 1 h each", "summary", folder / "manifest.csv", "-o", output, *options)
+            measure(f"{people} people, 1 h each", "summary", *files, "-o", output, *options)
 
         made("make_recording", folder / "week.csv", 7 * 86400, 25)
         measure("7 days at 25 Hz", "summary", folder / "week.csv", "-o", folder / "week", *options)

@@ -75,11 +75,11 @@ def findings():
 def summed():
     """Give each person's tables from findings, and write their report if a path is given."""
 
-    def run(*recordings, report=None):
+    def run(*recordings, report=None, workers=1):
         site = report and Site(report, CONFIG, "0123", False, [])
         with closing(Spool()) as spool:
             for one in recordings:
                 spool.add(one)
-            return [tables for _, tables in people_of(spool, CONFIG, site, Listener(QUIET))]
+            return list(people_of(spool, CONFIG, site, Listener(QUIET), workers))
 
     return run

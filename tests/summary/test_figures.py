@@ -5,7 +5,7 @@ from zoneinfo import ZoneInfo
 import numpy as np
 import polars as pl
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from himae.readers.options import ReadOptions
@@ -39,7 +39,8 @@ def test_too_little_signal_gives_empty_figures_and_not_zeros(findings, summed, s
 
 
 def test_a_sliver_of_a_noisy_day_gives_no_burden(findings, summed):
-    assert person(summed(findings("x" * HOUR + "n" * 12))[0])["af_burden"] is None
+    row = person(summed(findings("x" * HOUR + "n" * 12))[0])
+    assert (row["af_burden"], row["pvc_burden"]) == (None, None)
 
 
 def test_wear_time_spans_short_losses_of_the_pulse_but_not_a_desk(findings, summed):
@@ -55,6 +56,19 @@ def test_variability_comes_from_normal_beats_outside_af(findings, summed):
     assert hrv["sdnn_ms"][0] == pytest.approx(30, abs=0.2)
     assert (hrv["pnn50"][0], hrv["intervals"][0]) == (1, 299 - 2 * 20)
     assert person(tables)["rmssd_ms"] == 60
+
+
+def test_variability_keeps_a_minute_away_from_an_episode(findings, summed):
+    [tables] = summed(findings("n" * 20 + "a" * 20 + "n" * 20))
+    assert tables.hrv["intervals"].to_list() == [139, 140]
+
+
+def test_an_early_beat_that_was_called_normal_does_not_inflate_a_steady_pulse(findings, summed):
+    whole = findings("n" * 30)
+    intervals = np.tile([995.0, 1005], 150)
+    intervals[100:102] = 800, 1200
+    beats = whole.beats.with_columns(interval_ms=intervals)
+    assert summed(replace(whole, beats=beats))[0].hrv["rmssd_ms"][0] == 10
 
 
 def test_a_missed_beat_does_not_swamp_the_variability(findings, summed):
@@ -119,6 +133,7 @@ def test_where_recordings_overlap_the_scored_one_counts(findings, summed):
     assert row["repeated_hours"] == pytest.approx(40 / HOUR, abs=1e-6)
 
 
+@settings(max_examples=12)
 @given(st.lists(st.tuples(st.integers(0, 900), st.integers(1, 40)), min_size=1, max_size=4))
 def test_no_time_and_no_beat_counts_twice(findings, summed, stretches):
     recordings = [

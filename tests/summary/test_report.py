@@ -52,10 +52,10 @@ def test_screen_writes_a_page_that_tells_how_the_recording_was_read(tmp_path):
     himae.screen(recording, report=tmp_path / "r.html")
     text, data = read(tmp_path / "r.html")
     for said in (
-        "no diagnosis",
+        "not a diagnosis",
         "25 Hz, systole up",
         "1 for a flat signal",
-        "in 1 episode",
+        "1 episode, ",
         "from the start",
     ):
         assert said in text
@@ -79,6 +79,16 @@ def test_a_cohorts_page_links_to_small_pages_whatever_the_ids(findings, summed, 
         assert page.parent == tmp_path / "r #1-pages"
         assert page.stat().st_size < 50_000
         assert f"<h1>{person}</h1>" in read(page)[0]
+
+
+def test_workers_write_the_same_pages_and_tables(findings, summed, tmp_path, monkeypatch):
+    monkeypatch.setattr("himae.analysis.summary.people.FEWEST_FOR_WORKERS", 2)
+    people = [findings("n" * 10 + "av"[i] * 10, person=str(i)) for i in range(2)]
+    alone = summed(*people, report=tmp_path / "1/r.html")
+    shared = summed(*people, report=tmp_path / "2/r.html", workers=2)
+    assert [person.people.rows() for person in shared] == [person.people.rows() for person in alone]
+    for name in ("r.html", "r-pages/2-1.html"):
+        assert read(tmp_path / "2" / name) == read(tmp_path / "1" / name)
 
 
 def test_every_flag_is_an_item_once_and_unflagged_windows_are_sampled(findings, summed, tmp_path):

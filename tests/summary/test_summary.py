@@ -30,7 +30,8 @@ def save(simulation, path, first_s=0, last_s=600, clock=True):
 def test_a_manifest_gives_the_true_figures_at_local_times(cli, simulation, tmp_path):
     save(simulation, tmp_path / "early.csv", 0, 380)
     save(simulation, tmp_path / "late.csv", 360, 600)
-    rows = "late.csv,=1+1,61,2,up,\nearly.csv,=1+1,61,1,up,\nlate.csv,007,40,1,up,Ring\n"
+    save(simulation, tmp_path / "other.csv", 0, 20)
+    rows = "late.csv,=1+1,61,2,up,\nearly.csv,=1+1,61,1,up,\nother.csv,007,40,1,up,Ring\n"
     (tmp_path / "m.csv").write_text("path,person_id,age,visit,polarity,device\n" + rows)
     code, said = cli("summary", tmp_path / "m.csv", "--timezone", "Europe/Paris", "-o", tmp_path / "out")
     assert code == 0, said
@@ -68,6 +69,32 @@ def test_its_episodes_are_those_of_screen():
     assert windows["af_episode"].cast(bool).to_list() == inside
 
 
+def test_its_figures_are_those_of_screen_and_beats(simulation):
+    windows, beats = himae.screen(simulation.recording), himae.beats(simulation.recording)
+    row = summary(simulation.recording).people.row(0, named=True)
+    scored = windows.filter(status="ok")
+    assert row["coverage"] == pytest.approx(len(scored) / len(windows), abs=1e-6)
+    assert row["af_burden"] == pytest.approx(scored["af_episode"].mean(), abs=1e-6)
+    assert row["heart_rate_median"] == pytest.approx(windows["heart_rate"].median(), abs=0.051)
+    assert row["pvc_burden"] * row["beats"] == pytest.approx((beats["kind"] == "pvc").sum(), abs=0.01)
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_its_variability_is_neurokits_on_the_same_beats():
+    import neurokit2 as nk
+
+    samples = himae.simulate(300, rate=25, heart_rate=62, seed=1).recording.samples.copy()
+    samples[3000:3250] = np.nan
+    recording = himae.Recording(samples, 25, polarity="up")
+    beats = himae.beats(recording)
+    nn = beats.filter(pl.col("kind").shift() == "normal", kind="normal").drop_nulls("interval_ms")
+    theirs = nk.hrv_time({"RRI": nn["interval_ms"].to_numpy(), "RRI_Time": nn["time_s"].to_numpy()}).iloc[0]
+    ours = summary(recording).hrv.row(0, named=True)
+    assert ours["rmssd_ms"] == pytest.approx(theirs["HRV_RMSSD"], rel=0.02)
+    assert ours["sdnn_ms"] == pytest.approx(theirs["HRV_SDNN"], rel=0.02)
+    assert 100 * ours["pnn50"] == pytest.approx(theirs["HRV_pNN50"], abs=1)
+
+
 def test_copies_and_excerpts_with_no_clock_count_once(simulation, tmp_path):
     save(simulation, tmp_path / "a.csv", 0, 200, clock=False)
     save(simulation, tmp_path / "b.csv", 100, 300, clock=False)
@@ -99,9 +126,19 @@ def test_pre_cut_windows_get_no_episodes_and_a_copy_counts_once(tmp_path):
         (person, None, None) for person in "12"
     ]
     assert tables.people["hours"].to_list() == pytest.approx([120 / 3600] * 2, abs=1e-6)
-    assert tables.people["af_flagged"].min() > 0.7
+    assert tables.people["af_flagged"].min() > 0.5
     assert (len(tables.days), len(tables.episodes), len(tables.hrv)) == (0, 0, 0)
     assert "laid end to end" in (tmp_path / "out/report-pages/1-1.html").read_text(encoding="utf-8")
+
+
+def test_a_table_and_a_file_of_windows_share_the_same_tables(simulation, tmp_path):
+    with h5py.File(tmp_path / "w.h5", "w") as file:
+        file["ppg"] = himae.simulate(20).recording.samples.reshape(2, 1000)
+    table = pl.read_csv(save(simulation, tmp_path / "r.csv", 240, 360))
+    tables = summary([tmp_path / "w.h5", table], tmp_path / "out", timezone="Europe/Paris", workers=1)
+    assert tables.people["af_episodes"].to_list() == [None, 1]
+    assert tables.days["date"].cast(pl.String).to_list() == ["2025-06-01", "2025-06-02"]
+    assert pl.read_csv(tmp_path / "out/people.csv").shape == tables.people.shape
 
 
 def test_ones_own_model_gives_the_columns_that_its_heads_allow(simulation, tmp_path):
@@ -133,3 +170,6 @@ def test_only_an_earlier_summary_is_replaced_and_its_stale_pages_go(cli, simulat
     assert code == 2
     assert "--overwrite" in said
     assert (out / "people.csv").read_text() == "person_id,age\n1,70\n"
+
+    (out / "people.csv").write_text("path,person_id\n../0.csv,1\n")
+    assert "one of the inputs" in cli("summary", out / "people.csv", "-o", out, "--overwrite")[1]

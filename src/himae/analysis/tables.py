@@ -1,6 +1,6 @@
 """The columns that the tables of windows, embeddings and beats share, and joining such tables."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from itertools import groupby
 from pathlib import Path
 
@@ -62,15 +62,20 @@ def with_origin(columns: list[pl.Series], source: Source, seconds: NDArray) -> p
 
     taken = {"time", "guessed_polarity", *(column.name for column in columns)}
     for name, value in given.covariates.items():
-        heading = name
-        while heading in taken or (heading != name and heading in given.covariates):
-            heading += "_label"
-        origin.append(repeated(heading, value, count))
+        origin.append(repeated(covariate_heading(name, taken, given.covariates), value, count))
     if source.guesses and len(source.guesses.votes) == 1:
         origin.append(repeated("guessed_polarity", source.guesses.votes[0].verdict, count))
     elif source.guesses:
         origin.append(source.guesses.column(seconds))
     return pl.DataFrame([*columns, *origin])
+
+
+def covariate_heading(name: str, taken: Container[str], covariates: Container[str]) -> str:
+    """Add `_label` to a covariate's name until it is neither one of our columns nor another covariate."""
+    heading = name
+    while heading in taken or (heading != name and heading in covariates):
+        heading += "_label"
+    return heading
 
 
 def joined(tables: Iterable[pl.DataFrame]) -> pl.DataFrame:

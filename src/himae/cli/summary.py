@@ -42,8 +42,8 @@ def summary(
     with reporting("scored") as reporter:
         job = Running(**vars(running), observer=reporter)
         people = episodes = 0
-        for rows in summaries(inputs, scorer, model_name(model or SCREEN), job, output, overwrite):
-            people += 1
+        for rows in summaries(inputs, files, scorer, model_name(model or SCREEN), job, output, overwrite):
+            people += len(rows.people)
             episodes += len(rows.episodes)
         who = "1 person" if people == 1 else f"{people:,} people"
         say(f"Wrote the tables of {who} and {counted(episodes, 'AF episode')} to {output}")

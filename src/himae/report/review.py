@@ -32,8 +32,14 @@ class Queue:
     """`episode`, `beat`, `window` or `check`."""
     label: str
     claim: int
-    items: pl.DataFrame
-    """The `first` and `last` window of each, and a beat's `offset_s`."""
+    first: NDArray
+    last: NDArray
+    """Each item's first and last window."""
+    detail: NDArray
+    """A beat's milliseconds into its window, or else how many windows the item has in all."""
+
+    def __len__(self) -> int:
+        return len(self.first)
 
     @property
     def title(self) -> str:
@@ -62,7 +68,7 @@ def review_labels(config: Config) -> list[str]:
 def review(person: Person, heads: Sequence[Head], seconds: float, room: int) -> Review:
     """Choose the items and their waveform, in at most `room` bytes."""
     rng = np.random.default_rng(0)
-    queues = [queue for queue in _queues(person, heads, rng) if len(queue.items)]
+    queues = [queue for queue in _queues(person, heads, rng) if len(queue)]
     costs = _costs(person, queues)
     ranks = _ranks(queues, len(costs), rng)
     if costs.sum() <= WHOLE_BYTES:
@@ -81,28 +87,30 @@ def review(person: Person, heads: Sequence[Head], seconds: float, room: int) -> 
 
 def _queues(person: Person, heads: Sequence[Head], rng: np.random.Generator) -> Iterator[Queue]:
     """Yield episodes, flagged beats, any other flagged windows, and then the spot checks."""
-    windows = person.windows.with_row_index("first").with_columns(last="first")
-    asked: dict[str, pl.Expr] = {}  # for each label, the windows that an episode or a beat already covers
+    windows = person.windows
+    asked: dict[str, NDArray] = {}  # for each label, the windows that an episode or a beat already covers
     if "episode" in windows.columns:
-        asked["af"] = pl.col("episode").is_not_null()
-        episodes = windows.filter(asked["af"]).group_by("episode", maintain_order=True)
-        yield Queue("episode", "af", 1, episodes.agg(pl.min("first"), pl.max("last")).drop("episode"))
+        episode = windows["episode"].to_numpy()
+        asked["af"] = rows = np.flatnonzero(np.isfinite(episode))
+        _, onsets, lengths = np.unique(episode[rows], return_index=True, return_counts=True)
+        yield Queue("episode", "af", 1, rows[onsets], rows[onsets] + lengths - 1, lengths)
     if person.beats is not None:
         for kind in ("pvc", "pac"):
-            asked[kind] = pl.col(f"{kind}_beats") > 0
             beats = person.beats.filter("scored", kind=kind)
-            yield Queue("beat", kind, 1, beats.select(first="window", last="window", offset_s="offset_s"))
+            asked[kind] = rows = beats["window"].to_numpy().astype(int)
+            yield Queue("beat", kind, 1, rows, rows, np.rint(1000 * beats["offset_s"].to_numpy()).astype(int))
 
     checks = []
     for head in heads:
         if head.threshold is None:
             continue
-        others = windows.filter(SCORED, ~asked.get(head.name, pl.lit(False)))
-        flagged = pl.col(flag_column(head.name)) == 1
-        yield Queue("window", head.name, 1, others.filter(flagged).select("first", "last"))
-        unflagged = others.filter(~flagged).select("first", "last")
-        sample = np.sort(rng.permutation(len(unflagged))[:SPOT_CHECKS])
-        checks.append(Queue("check", head.name, 0, unflagged[sample]))
+        flags = windows[flag_column(head.name)].to_numpy()  # NaN where not scored
+        flagged, unflagged = (
+            np.setdiff1d(np.flatnonzero(flags == flag), asked.get(head.name, [])) for flag in (1, 0)
+        )
+        yield Queue("window", head.name, 1, flagged, flagged, np.ones_like(flagged))
+        sample = np.sort(rng.permutation(unflagged)[:SPOT_CHECKS])
+        checks.append(Queue("check", head.name, 0, sample, sample, np.ones_like(sample)))
     yield from checks
 
 
@@ -114,7 +122,7 @@ def _costs(person: Person, queues: Sequence[Queue]) -> NDArray:
     if person.beats is not None:
         costs += BEAT_BYTES * np.bincount(person.beats["window"], minlength=count)
     for queue in queues:
-        costs += ITEM_BYTES * np.bincount(queue.items["first"], minlength=count)
+        costs += ITEM_BYTES * np.bincount(queue.first, minlength=count)
     return costs
 
 
@@ -127,8 +135,7 @@ def _ranks(queues: Sequence[Queue], count: int, rng: np.random.Generator) -> NDA
             np.minimum.at(ranks, np.clip(centres + shift, 0, count - 1), places)
 
     for queue in queues:
-        first = queue.items["first"].cast(pl.Int64).to_numpy()
-        last = queue.items["last"].cast(pl.Int64).to_numpy()
+        first, last = queue.first, queue.last
         places = rng.permutation(len(first)).astype(float)
         if queue.kind == "episode":
             want(first, EDGE, places)
@@ -145,20 +152,15 @@ def _ranks(queues: Sequence[Queue], count: int, rng: np.random.Generator) -> NDA
 def _within(queue: Queue, held: NDArray[np.bool_]) -> Queue:
     """Keep the items that have a window on the page, and count their windows among those held."""
     before = np.r_[0, held.cumsum()]
-    items = queue.items.with_columns(
-        first=before[queue.items["first"]],
-        last=before[queue.items["last"] + 1] - 1,
-        windows=pl.col("last") - pl.col("first") + 1,
-    )
-    return replace(queue, items=items.filter(pl.col("last") >= pl.col("first")))
+    first, last = before[queue.first], before[queue.last + 1] - 1
+    kept = last >= first
+    return replace(queue, first=first[kept], last=last[kept], detail=queue.detail[kept])
 
 
 def _omissions(whole: Queue, kept: Queue, seconds: float) -> Iterator[str]:
-    if len(kept.items) < len(whole.items):
-        yield f"It holds {len(kept.items):,} of the {len(whole.items):,} {whole.title}, chosen at random."
-    length = (pl.col("last") - pl.col("first") + 1).sum()
-    whole_s = whole.items.select(length).item() * seconds
-    kept_s = kept.items.select(length).item() * seconds
+    if len(kept) < len(whole):
+        yield f"It holds {len(kept):,} of the {len(whole):,} {whole.title}, chosen at random."
+    whole_s, kept_s = (seconds * int(np.sum(queue.last - queue.first + 1)) for queue in (whole, kept))
     if whole.kind == "episode" and kept_s < whole_s:
         yield (
             f"It holds {duration(kept_s)} of the {duration(whole_s)} in {whole.title}, "
@@ -167,15 +169,13 @@ def _omissions(whole: Queue, kept: Queue, seconds: float) -> Iterator[str]:
 
 
 def _queue_data(queue: Queue) -> dict[str, Any]:
-    """Write each item as its first and last window, then a beat's milliseconds or the windows in all."""
-    detail = _milliseconds("offset_s") if queue.kind == "beat" else pl.col("windows")
     return {
         "kind": queue.kind,
         "label": queue.label,
         "name": head_title(queue.label),
         "title": queue.title,
         "claim": queue.claim,
-        "items": queue.items.select("first", "last", detail).rows(),
+        "items": np.column_stack([queue.first, queue.last, queue.detail]).tolist(),
     }
 
 
@@ -200,9 +200,6 @@ def _marks(beats: pl.DataFrame) -> pl.DataFrame:
         pl.when("scored").then(pl.col("kind").cast(pl.String).replace(BEAT_LETTERS)).otherwise(pl.lit("?"))
     )
     interval = pl.format(":{}", pl.col("interval_ms").round().cast(pl.Int32)).fill_null("")
-    marks = beats.select("window", beats_text=pl.concat_str(letter, _milliseconds("offset_s"), interval))
+    offset_ms = (1000 * pl.col("offset_s")).round().cast(pl.Int32)
+    marks = beats.select("window", beats_text=pl.concat_str(letter, offset_ms, interval))
     return marks.group_by("window").agg(pl.col("beats_text").str.join(" "))
-
-
-def _milliseconds(name: str) -> pl.Expr:
-    return (1000 * pl.col(name)).round().cast(pl.Int32)

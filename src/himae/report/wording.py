@@ -81,7 +81,7 @@ def tiles(figures: Row) -> Iterator[Tile]:
     yield Tile("Scored", value(figures, "coverage"), value(figures, "scored_hours"))
     details = {
         "heart_rate_resting": ("heart_rate_median", "median {}"),
-        "af_burden": ("af_hours", f"{{}} in {counted(figures.get('af_episodes') or 0, 'episode')}"),
+        "af_burden": ("af_hours", f"{counted(figures.get('af_episodes') or 0, 'episode')}, {{}}"),
         "pvc_burden": ("beats", "of {} beats"),
         "rmssd_ms": ("sdnn_ms", "SDNN {}"),
     }
@@ -146,7 +146,7 @@ def when(row: Row) -> str:
 
 def course_names(person: Person) -> dict[int, str]:
     """Name each course that the timeline can show."""
-    firsts = person.windows.group_by("course", maintain_order=True).agg(pl.first("part"))
+    firsts = person.windows.filter(pl.col("course").is_first_distinct())["course", "part"]
     names = {}
     for course, part in firsts.rows():
         first = person.parts[part]

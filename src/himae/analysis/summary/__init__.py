@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import fields, replace
+from itertools import islice
 from os import PathLike
 from pathlib import Path
 
@@ -28,6 +29,7 @@ from himae.signal.recording import Polarity
 __all__ = ["Summary", "summary"]
 
 TABLES = tuple(field.name for field in fields(Summary))
+WRITTEN_TOGETHER = 32  # people
 
 
 def _is_our_table(path: Path) -> bool:
@@ -102,8 +104,10 @@ def summary(
     scorer = Scorer(load(model, precision=precision))
     running = Running(workers, cluster, observer)
     folder = None if output is None else Path(output)
-    people = list(summaries(as_person(listed, person), scorer, model_name(model), running, folder, overwrite))
-    return Summary(*(pl.concat(getattr(one, name) for one in people) for name in TABLES))
+    listed = as_person(listed, person)
+    named = inputs if isinstance(inputs, list | tuple) else [inputs]
+    paths = [Path(one) for one in named if isinstance(one, str | PathLike)]
+    return _stacked(list(summaries(listed, paths, scorer, model_name(model), running, folder, overwrite)))
 
 
 def as_person(inputs: list[Input], person: str | None) -> list[Input]:
@@ -123,13 +127,22 @@ def model_name(model: Model | str | PathLike[str]) -> str:
 
 
 def summaries(
-    inputs: Sequence[Input], scorer: Scorer, name: str, running: Running, output: Path | None, overwrite: bool
+    inputs: Sequence[Input],
+    named: Sequence[Path],
+    scorer: Scorer,
+    name: str,
+    running: Running,
+    output: Path | None,
+    overwrite: bool,
 ) -> Iterator[Summary]:
-    """Yield each person's rows, having written them to any `output`. Its tables appear after the last."""
+    """Yield the rows of a few people at a time, and write them to any `output` once all are done.
+
+    The paths that the user `named`, such as a manifest, are inputs too, and so are never replaced.
+    """
     config, version = scorer.model.config, model_version(scorer.model)
     site = None
     if output:
-        files = list(input_files(inputs))
+        files = [*named, *input_files(inputs)]
         claim(output, SUMMARY_FOLDER, overwrite, files)
         site = Site(output / "report.html", config, version, overwrite, files)
     signer = Signer(name, version, (given.covariates for given in inputs))
@@ -144,11 +157,18 @@ def summaries(
         scratch = {}
         if output:
             scratch = {table: stack.enter_context(atomic(output / f"{table}.csv")) for table in TABLES}
-        for number, (person, rows) in enumerate(people_of(spool, config, site, listener)):
-            signed = signer.sign(rows, person)
+        people = people_of(spool, config, site, listener, running.workers, signer)
+        header = True
+        while batch := list(islice(people, WRITTEN_TOGETHER)):
+            rows = _stacked(batch)
             for table, path in scratch.items():
-                _append(getattr(signed, table), path, header=number == 0)
-            yield signed
+                _append(getattr(rows, table), path, header)
+            header = False
+            yield rows
+
+
+def _stacked(summaries: Sequence[Summary]) -> Summary:
+    return Summary(*(pl.concat(getattr(one, name) for one in summaries) for name in TABLES))
 
 
 def _append(rows: pl.DataFrame, path: Path, header: bool) -> None:

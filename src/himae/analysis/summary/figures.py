@@ -16,6 +16,7 @@ LEAST_NIGHT_S = 600
 RESTING_QUANTILE = 0.1
 NIGHT_ENDS = 6  # o'clock; it begins at midnight
 LONGEST_PULSELESS_S = 600  # a longer stretch with no pulse is taken as time off the wrist
+EPISODE_MARGIN_S = 60  # left out of the variability, since an onset or an end may be found late
 VARIABILITY = ("rmssd_ms", "sdnn_ms", "pnn50")
 
 
@@ -57,8 +58,10 @@ def figures(config: Config, columns: list[str]) -> Iterator[pl.Expr]:
 
 def variability(windows: pl.DataFrame, beats: pl.DataFrame) -> pl.DataFrame:
     """Give each segment's pulse-rate variability, from normal beats away from any sign of AF."""
-    in_episode = pl.col("episode").is_not_null()
-    doubtful = in_episode | in_episode.shift(1) | in_episode.shift(-1)
+    axis_s = pl.col("axis_s")
+    episode_s = pl.when(pl.col("episode").is_not_null()).then(axis_s)
+    apart_s = pl.min_horizontal(axis_s - episode_s.forward_fill(), episode_s.backward_fill() - axis_s)
+    doubtful = apart_s <= EPISODE_MARGIN_S
     if flag_column("af") in windows.columns:
         doubtful |= pl.col(flag_column("af")) == 1
     if flag_column("pvc") in windows.columns:  # an early beat is there, but which one is not known
@@ -82,7 +85,7 @@ def variability(windows: pl.DataFrame, beats: pl.DataFrame) -> pl.DataFrame:
 def _af_figures(seconds: float) -> Iterator[pl.Expr]:
     scored = SCORED & pl.col("consecutive")
     in_episode = pl.col("episode").is_not_null()
-    enough = _enough(scored, seconds)
+    enough = (scored.sum() * seconds >= LEAST_S) & _covers(scored)
     episodes = pl.sum("onset")
     yield pl.when(enough).then(_share((scored & in_episode).sum(), scored.sum())).alias("af_burden")
     yield pl.when(enough | in_episode.any()).then(episodes).alias("af_episodes")
@@ -91,11 +94,10 @@ def _af_figures(seconds: float) -> Iterator[pl.Expr]:
 
 def _beat_figures() -> Iterator[pl.Expr]:
     beats = pl.sum("beats")
+    enough = (beats >= LEAST_BEATS) & _covers(SCORED)
     yield pl.when(pl.col("consecutive").any()).then(beats).alias("beats")
     for kind in ("pvc", "pac"):
-        yield (
-            pl.when(beats >= LEAST_BEATS).then(_share(pl.sum(f"{kind}_beats"), beats)).alias(f"{kind}_burden")
-        )
+        yield pl.when(enough).then(_share(pl.sum(f"{kind}_beats"), beats)).alias(f"{kind}_burden")
 
 
 def _heart_rates(seconds: float) -> Iterator[pl.Expr]:
@@ -123,8 +125,8 @@ def _head_figures(config: Config, columns: list[str]) -> Iterator[pl.Expr]:
                 )
 
 
-def _enough(scored: pl.Expr, seconds: float) -> pl.Expr:
-    return (scored.sum() * seconds >= LEAST_S) & (scored.sum() >= LEAST_COVERAGE * pl.sum("consecutive"))
+def _covers(scored: pl.Expr) -> pl.Expr:
+    return scored.sum() >= LEAST_COVERAGE * pl.sum("consecutive")
 
 
 def _hours(windows: pl.Expr, seconds: float) -> pl.Expr:

@@ -15,8 +15,11 @@ from himae.monitor.episodes import AF, af_threshold
 from himae.report.person import SCORED, Person, score_column
 from himae.signal.clocktime import local_times
 
-NEARBY_BEATS = 11
-MOST_DEVIATION = 0.3  # of a normal interval from those nearby; one missed beat would swamp a segment's RMSSD
+# One missed or unnoticed early beat would swamp a segment's RMSSD, so outlying intervals are not normal.
+NEARBY_BEATS = 11  # whose median an interval is compared with
+USUAL_BEATS = 91  # over which the usual deviation from that median is taken
+MOST_DEVIATION = 9  # times the usual one, but within these shares of the median:
+DEVIATION_BOUNDS = (0.1, 0.3)
 NO_BEATS = pl.DataFrame(
     schema={"time_s": pl.Float64, "interval_ms": pl.Float32, "kind": pl.String, "scored": pl.Boolean}
 )
@@ -95,9 +98,9 @@ def _described(beats: pl.DataFrame, part: int, seconds: float) -> pl.DataFrame:
     kind = pl.col("kind").cast(pl.String)
     normal = (kind == "normal") & pl.col("scored")
     interval_ms = pl.col("interval_ms").cast(pl.Float64)
-    between_normals = pl.when(normal & normal.shift()).then(interval_ms)
-    usual_ms = between_normals.rolling_median(NEARBY_BEATS, min_samples=1, center=True)
-    nn_ms = pl.when((between_normals / usual_ms - 1).abs() <= MOST_DEVIATION).then(between_normals)
+    nn_ms = pl.col("nn_ms")
+    beats = beats.with_columns(nn_ms=pl.when(normal & normal.shift()).then(interval_ms))
+    beats = beats.with_columns(pl.when(_is_usual(nn_ms)).then(nn_ms))
     return beats.select(
         kind,
         "scored",
@@ -110,14 +113,17 @@ def _described(beats: pl.DataFrame, part: int, seconds: float) -> pl.DataFrame:
     )
 
 
+def _is_usual(intervals: pl.Expr) -> pl.Expr:
+    nearby = intervals.rolling_median(NEARBY_BEATS, min_samples=1, center=True)
+    deviation = (intervals / nearby - 1).abs()
+    usual = deviation.rolling_median(USUAL_BEATS, min_samples=1, center=True)
+    return deviation <= (MOST_DEVIATION * usual).clip(*DEVIATION_BOUNDS)
+
+
 def _with_beat_counts(windows: pl.DataFrame, beats: pl.DataFrame) -> pl.DataFrame:
     scored = beats.filter("scored")
-
-    def counts(chosen: pl.DataFrame) -> pl.Series:
-        return pl.Series(np.bincount(chosen["window"], minlength=len(windows)))
-
-    return windows.with_columns(
-        beats=counts(scored),
-        pvc_beats=counts(scored.filter(kind="pvc")),
-        pac_beats=counts(scored.filter(kind="pac")),
+    window, kind = scored["window"].to_numpy(), scored["kind"].to_numpy()
+    chosen = {"beats": window, "pvc_beats": window[kind == "pvc"], "pac_beats": window[kind == "pac"]}
+    return windows.hstack(
+        [pl.Series(name, np.bincount(rows, minlength=len(windows))) for name, rows in chosen.items()]
     )

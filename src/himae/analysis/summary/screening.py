@@ -34,7 +34,7 @@ def reported_tables(
             yield from collect(
                 inputs, scorer, replace(running, observer=listener), spool, waves=True, tables=True
             )
-            for _ in people_of(spool, scorer.model.config, site, listener):
+            for _ in people_of(spool, scorer.model.config, site, listener, running.workers):
                 pass
 
     return tables()

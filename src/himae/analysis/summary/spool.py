@@ -1,6 +1,6 @@
 """Findings, kept on disk until all of a person's recordings are in: memory holds one person at a time."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryFile, gettempdir
@@ -23,19 +23,20 @@ class _Stored:
     landmarks: Extent | None
 
 
-class Spool:
+class Spool(Sequence[list[Findings]]):
     """Takes findings in any order, and gives them back person by person, in the order first seen."""
 
     def __init__(self) -> None:
         self._file: IO[bytes] = TemporaryFile()  # noqa: SIM115 (closed by `close`)
         self._people: dict[str, list[_Stored]] = {}
+        self._order: list[str] = []
 
     def __len__(self) -> int:
         return len(self._people)
 
-    def __iter__(self) -> Iterator[list[Findings]]:
-        for person_id, stored in self._people.items():
-            yield [self._restore(person_id, one) for one in stored]
+    def __getitem__(self, index: int) -> list[Findings]:  # type: ignore[override]
+        person_id = self._order[index]
+        return [self._restore(person_id, one) for one in self._people[person_id]]
 
     def parts_of(self, person_id: str) -> Iterable[Part]:
         """Give the recordings that a person has so far."""
@@ -46,6 +47,8 @@ class Spool:
         beats = None if findings.beats is None else self._write(findings.beats)
         landmarks = None if findings.landmarks is None else self._write(findings.landmarks)
         stored = _Stored(findings.part, self._write(findings.windows), beats, landmarks)
+        if findings.person_id not in self._people:
+            self._order.append(findings.person_id)
         self._people.setdefault(findings.person_id, []).append(stored)
 
     def close(self) -> None:

@@ -10,6 +10,7 @@ import polars as pl
 from himae import __version__
 from himae.analysis.summary.figures import VARIABILITY, figures, variability, with_marks
 from himae.analysis.summary.placing import DAY_S
+from himae.analysis.tables import covariate_heading
 from himae.models.config import Config
 from himae.models.model import Model
 from himae.report.person import SCORED, Part, Person, score_column
@@ -157,7 +158,7 @@ class Signer:
         taken = {"person_id", *schema, *(name for rows in vars(tables).values() for name in rows.columns)}
         for name, dtype in self._covariates.items():
             if name != "device":
-                schema[f"{name}_label" if name in taken else name] = dtype
+                schema[covariate_heading(name, taken, self._covariates)] = dtype
         return Summary(*(self._signed(rows, person, schema) for rows in vars(tables).values()))
 
     def _signed(self, rows: pl.DataFrame, person: Person, schema: dict[str, Any]) -> pl.DataFrame:

@@ -76,7 +76,7 @@ function band(from, to, fillcolor, more = {}) {
 
 function caption(text, top) {
   const place = { xref: "paper", yref: "paper", x: 0, y: top, xanchor: "left", yanchor: "bottom", borderpad: 1 };
-  return { text, showarrow: false, font: { color: COLOURS.ink, size: 12 }, ...place };
+  return { text, showarrow: false, font: { color: COLOURS.ink, size: 12 }, bgcolor: "#fffd", ...place };
 }
 
 // The range that the user has just dragged or zoomed to, if that is what `change` says.

@@ -12,6 +12,7 @@ const items = data.queues.flatMap((queue) =>
 let current = 0;
 let browsing = items.length === 0; // looking at a stretch that was picked on the timeline, not at an item
 let confirmed = new Map(); // by the name of each item that has a verdict
+const judgedNow = []; // the items judged since the page was opened, in order
 
 function readVerdicts() {
   const verdicts = data.parts.flatMap((part) => Object.entries(store.read(part.key)?.verdicts ?? {}));
@@ -45,8 +46,22 @@ function judge(answer) {
     store.write(key, { source, verdicts });
   }
   readVerdicts();
+  if (answer !== null) judgedNow.push(current);
   if (answer !== null && current < items.length - 1) select(current + 1);
   else describe();
+}
+
+// The item in view if it has a verdict. Otherwise the last one judged, since judging moves on.
+function undoable() {
+  const hasVerdict = (index) => confirmed.has(items[index].name);
+  return !browsing && hasVerdict(current) ? current : judgedNow.findLast(hasVerdict);
+}
+
+function undo() {
+  const index = undoable();
+  if (index === undefined) return;
+  if (browsing || index !== current) select(index);
+  judge(null);
 }
 
 function itemTime({ queue, first, detail }) {
@@ -80,15 +95,25 @@ function question({ kind, name }) {
   return { episode: `An episode of ${name}?`, beat: `A ${name}?`, window: `${name} in this window?`, check: `Free of ${name}?` }[kind];
 }
 
+function advice({ kind, name }) {
+  return {
+    episode: `Confirm if all the shaded time is ${name}, and reject if none is; otherwise skip it. E goes to its end.`,
+    beat: `Judge the highlighted beat. Skip a false one if the shaded window holds a ${name} that is not marked.`,
+    window: `The model flags the shaded window. Confirm if it holds ${name}.`,
+    check: `The model finds no ${name} in the shaded window. Confirm if you agree, and reject if it missed some.`,
+  }[kind];
+}
+
 function describe() {
   const item = items[current];
   const verdict = browsing ? undefined : confirmed.get(item.name);
   byId("question").textContent = browsing ? "The waveform" : question(item.queue);
+  byId("advice").textContent = browsing ? "" : advice(item.queue);
   byId("where").textContent = browsing ? "" : whereabouts(item);
   byId("verdict").textContent = { true: "Confirmed", false: "Rejected" }[verdict] ?? "";
   byId("verdict").className = `verdict-${verdict}`;
   byId("confirm").disabled = byId("reject").disabled = browsing;
-  byId("undo").disabled = verdict === undefined;
+  byId("undo").disabled = undoable() === undefined;
   byId("previous").disabled = byId("next").disabled = items.length === 0;
   byId("save").disabled = confirmed.size === 0;
   document.querySelectorAll("#queues button").forEach((tab, i) => {
@@ -127,7 +152,7 @@ function showEnd() {
 const ACTIONS = {
   confirm: { keys: ["c", "y"], run: () => judge(true) },
   reject: { keys: ["r", "n"], run: () => judge(false) },
-  undo: { keys: ["u"], run: () => judge(null) },
+  undo: { keys: ["u"], run: undo },
   previous: { keys: ["arrowleft", "k"], run: () => select(browsing ? current : current - 1) },
   next: { keys: ["arrowright", "j"], run: () => select(browsing ? current : current + 1) },
   earlier: { keys: ["a"], run: () => page(-1) },

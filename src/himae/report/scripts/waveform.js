@@ -158,7 +158,7 @@ const waveform = {
       plot_bgcolor: "#fff0",
       xaxis: { ...timeAxis(this.chart, this.course, this.range), anchor: "free", position: 0 },
       yaxis: { ...fixed, domain: [0, ppgTop], range: heightRange("ppg", this.range) },
-      yaxis2: { ...fixed, domain: withEcg ? [0.58, 0.97] : [0.99, 1], range: heightRange("ecg", this.range) },
+      yaxis2: { ...fixed, domain: withEcg ? [0.58, 0.95] : [0.99, 1], range: heightRange("ecg", this.range) },
       yaxis3: { ...fixed, domain: [ppgTop, withEcg ? 0.57 : 1], range: [0, 1] },
       shapes: this.shapes,
       annotations: this.captions(withEcg),
@@ -173,7 +173,7 @@ const waveform = {
       return [{ ...caption("This stretch has no signal, or is not on the page.", 0.45), x: 0.5, xanchor: "center" }];
     }
     const lead = data.parts[held.part[inView[0]]].ecg;
-    const label = (text, height) => ({ ...caption(text, height), bgcolor: "#fffc" });
-    return withEcg ? [label(lead ? `ECG, ${asText(lead)}` : "No ECG", 0.93), label("PPG", 0)] : [];
+    const named = /e[ck]g/i.test(lead) ? lead.replace(/e[ck]g/i, "ECG") : `ECG, ${lead}`;
+    return withEcg ? [caption(lead ? asText(named) : "No ECG", 0.94), caption("PPG", 0)] : [];
   },
 };
