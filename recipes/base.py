@@ -7,7 +7,7 @@ import himae
 from himae.training.pretraining.tasks import Tasks
 from himae.training.synthetic.mixture import SHARES
 
-SETTINGS = himae.Pretraining(batch=128, windows=2_700_000, learning_rate=3e-3, round_windows=60_000)
+SETTINGS = himae.Pretraining(batch=128, windows=1_350_000, learning_rate=3e-3, round_windows=75_000)
 
 
 def tasks(shares: dict[str, float]) -> Tasks:
