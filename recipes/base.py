@@ -1,5 +1,7 @@
 """Rebuild the bundled `base` from random weights. Run it again to resume. It never sees a labelled cohort."""
 
+from dataclasses import replace
+
 import sources
 from common import BUILD, WEIGHTS, Log
 
@@ -27,4 +29,5 @@ if __name__ == "__main__":
     model = himae.pretrain(
         sources.corpus(), BUILD / "base", SETTINGS, tasks=with_beats, overwrite=True, observer=Log()
     )
-    model.save(WEIGHTS / "base", overwrite=True)
+    config = replace(model.config, provenance={"recipe": "recipes/base.py", **model.config.provenance})
+    himae.Model(config, model.arrays).save(WEIGHTS / "base", overwrite=True)
