@@ -1,34 +1,59 @@
 PYTHON ?= python3
 BIN := .venv/bin
+INSTALL := pip install --quiet --no-compile
+BUILT_FROM := pyproject.toml hatch_build.py $(wildcard $(addprefix src/himae/,engine/*.py engine/*/*.[ch] engine/kernel/*.py monitor/c/*))
+FLOOR_TESTS := tests/reading/test_formats.py tests/test_cli.py tests/models/test_hub.py
 
-.PHONY: demo test package picture
+# A module is compiled when it is first imported, and only once.
+unexport PYTHONDONTWRITEBYTECODE
+
+.PHONY: demo test lint unit docs floors package wheels picture
 
 demo: .venv/installed
 	$(BIN)/himae demo
 
-test: .venv/installed
+test: lint unit
+
+lint: .venv/developing
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/pytest
+
+unit: .venv/developing
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --dist loadfile
+
+docs: .venv/developing
+	$(BIN)/mkdocs build --quiet
+
+# The oldest releases that pyproject.toml allows, laid over the development environment.
+floors: .venv/developing
+	rm -rf build/floors
+	$(BIN)/$(INSTALL) --no-deps --target build/floors $$($(BIN)/python .ci/floors.py train export lab hub)
+	PYTHONPATH=$(CURDIR)/build/floors $(BIN)/pytest -W ignore --quiet $(FLOOR_TESTS)
 
 # The wheel is built from the sdist, so a file that the sdist lacks is noticed too.
 package:
 	rm -rf build/package dist
 	$(PYTHON) -m venv build/package
-	build/package/bin/pip install --quiet build
+	build/package/bin/$(INSTALL) build
 	build/package/bin/python -m build
-	build/package/bin/pip install --quiet dist/*.whl
+	build/package/bin/$(INSTALL) dist/*.whl
 	cd build/package && bin/himae demo
 
-picture: .venv/installed
-	$(BIN)/himae demo
+wheels: .venv/developing
+	$(BIN)/python hatch_build.py
+
+picture: demo
 	chromium --headless --no-sandbox --disable-background-networking --hide-scrollbars \
 		--window-size=1100,760 --screenshot=docs/report.png himae-demo/report.html
 
-# PyTorch, and the ExecuTorch that accepts it, are pinned for development only.
-.venv/installed: pyproject.toml $(wildcard $(addprefix src/himae/engine/,*.py *.c kernel/*.py))
+.venv/installed: $(BUILT_FROM)
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet torch==2.13.0 "executorch==1.4.*"
-	$(BIN)/pip install --quiet --editable ".[dev]"
+	$(BIN)/$(INSTALL) --editable .
 	touch $@
+
+# PyTorch, and the ExecuTorch that accepts it, are pinned for development only.
+.venv/developing: $(BUILT_FROM)
+	$(PYTHON) -m venv .venv
+	$(BIN)/$(INSTALL) torch==2.13.0 "executorch==1.4.*" --editable ".[dev]"
+	touch $@ .venv/installed
