@@ -1,12 +1,13 @@
 """Rebuild the bundled `screen` from `base` and the arrhythmia cohort. Run it again to resume.
 
-`base` is fine-tuned once for each fold of the patients, and the shipped weights are the mean of those runs.
+`base` is fine-tuned once for each fold of the patients. The mean of those runs is briefly tuned on them all.
 The cohort is small, so the calibration and the thresholds come from the out-of-fold scores.
 """
 
 from dataclasses import asdict, replace
 
 import base
+import flags
 import numpy as np
 import polars as pl
 import sources
@@ -28,7 +29,10 @@ from himae.training.synthetic.mixture import Patients
 from himae.training.synthetic.rhythms import RHYTHMS
 
 FOLDS = 4
-SETTINGS = himae.Pretraining(batch=128, windows=100_000, learning_rate=8e-4, round_windows=None)
+SETTINGS = himae.Pretraining(
+    batch=128, windows=70_000, learning_rate=7e-4, round_windows=None, held_out_windows=256
+)
+SETTLING = replace(SETTINGS, windows=20_000, learning_rate=2e-4)  # for the mean, and its batch norms
 SHARES = {
     "patients": 28,
     "annotated": 12,
@@ -67,29 +71,33 @@ def patients(indices: np.ndarray) -> Patients:
     return Patients(torch.tensor(store[indices]), *(torch.tensor(column.to_numpy()) for column in table))
 
 
-def fine_tuned(start: Model, fold: int, held_out: np.ndarray) -> Model:
-    """Fine-tune on all patients but those of one fold, and keep the encoder, the pulse head and `HEADS`."""
-    folder = BUILD / "screen" / f"fold-{fold}"
-    run = {"settings": asdict(SETTINGS), "shares": SHARES, "folds": FOLDS}
+def fine_tuned(start: Model, name: str, indices: np.ndarray, settings: himae.Pretraining) -> Model:
+    """Carry on with the synthetic tasks, beside some of the cohort's windows. A finished run is kept."""
+    folder = BUILD / "screen" / name
+    run = {"settings": asdict(settings), "shares": SHARES, "folds": FOLDS}
     run["started_from"] = without_seen(start.config.provenance)
     if (folder / "config.json").exists() and himae.load(folder).config.provenance == run:
         return himae.load(folder)
-    corpus, settings = sources.corpus(), replace(SETTINGS, seed=fold + 1)
+    corpus = sources.corpus()
     split = pretraining_split(corpus, 0, Log())
     del split["test"]
-    cohort = patients(np.setdiff1d(np.arange(len(sources.arrhythmia())), held_out))
-    tasks = replace(base.tasks(SHARES), patients=cohort, corpus_windows=25_000)
+    tasks = replace(base.tasks(SHARES), patients=patients(indices), corpus_windows=20_000)
     objective = synthetic_objective(start.module(), start, corpus, split, settings, tasks)
     with fit(objective, repr(run), folder, Log()):
-        arrays = objective.network.arrays()
-        kept = {name: array for name, array in arrays.items() if name.startswith(("encoder.", "pulse."))}
-        kept |= {f"linear.{part}": arrays[f"tasks.{part}"][: len(HEADS)] for part in ("weight", "bias")}
-        config = replace(
-            start.config, heads=HEADS, tasks=(), gate="quality", polarity="upright", provenance=run
-        )
-        model = Model(config, kept)
+        model = Model(replace(start.config, provenance=run), objective.network.arrays())
         model.save(folder, overwrite=True)
     return model
+
+
+def with_heads(tuned: Model, indices: np.ndarray) -> Model:
+    """Keep the encoder, the pulse head and `HEADS`, and refit the flags to some of the cohort's windows."""
+    arrays = {name: array for name, array in tuned.arrays.items() if name.startswith(("encoder.", "pulse."))}
+    arrays |= {f"linear.{part}": tuned.arrays[f"tasks.{part}"][: len(HEADS)] for part in ("weight", "bias")}
+    config = replace(tuned.config, heads=HEADS, tasks=(), gate="quality", polarity="upright")
+    store = sources.arrhythmia()
+    truth = {name: store.rows()[name].cast(pl.Float64).to_numpy()[indices] for name in SPECIFICITY}
+    cohort = flags.Labelled(store[indices], truth, patients(indices).weights.numpy())
+    return flags.refitted(Model(config, arrays), cohort)
 
 
 def logits(model: Model, windows: np.ndarray) -> dict[str, np.ndarray]:
@@ -132,23 +140,26 @@ def calibrated(model: Model, table: pl.DataFrame) -> tuple[Model, pl.DataFrame]:
 def main() -> None:
     """Train the folds, and ship their mean."""
     start, store = himae.load(WEIGHTS / "base"), sources.arrhythmia()
-    folds = [split["test"] for split in k_folds(Cohort.of(store, list(SPECIFICITY)), FOLDS, 0)]
-    models = [fine_tuned(start, fold, held_out) for fold, held_out in enumerate(folds)]
-    table = pl.concat(
-        out_of_fold(models[fold], held_out).with_columns(fold=fold) for fold, held_out in enumerate(folds)
-    )
+    everyone = np.arange(len(store))
+    runs, tables = [], []
+    for fold, split in enumerate(k_folds(Cohort.of(store, list(SPECIFICITY)), FOLDS, 0)):
+        others = np.setdiff1d(everyone, split["test"])
+        runs.append(fine_tuned(start, f"fold-{fold}", others, replace(SETTINGS, seed=fold + 1)))
+        tables.append(out_of_fold(with_heads(runs[-1], others), split["test"]).with_columns(fold=fold))
 
-    mean = {name: np.mean([model.arrays[name] for model in models], axis=0) for name in models[0].arrays}
-    seen = record_seen(store, np.arange(len(store)), inherited=start.config.provenance)
-    provenance = {"recipe": "recipes/screen.py", **models[0].config.provenance, "seen": seen}
-    model, table = calibrated(Model(replace(models[0].config, provenance=provenance), mean), table)
+    mean = {name: np.mean([run.arrays[name] for run in runs], axis=0) for name in start.arrays}
+    model = with_heads(fine_tuned(Model(runs[0].config, mean), "all", everyone, SETTLING), everyone)
+    seen = record_seen(store, everyone, inherited=start.config.provenance)
+    provenance = {"recipe": "recipes/screen.py", **model.config.provenance, "seen": seen}
+    model = Model(replace(model.config, provenance=provenance), model.arrays)
+    model, table = calibrated(model, pl.concat(tables))
     table.write_parquet(OUT_OF_FOLD)
 
     wrists, _ = sources.wrists("validation")
     labels = {
         name: np.r_[store.rows()[name].cast(pl.Float64), np.full(len(wrists), np.nan)] for name in SPECIFICITY
     }
-    model = model.with_int8_check(np.vstack([store[np.arange(len(store))], wrists]), labels)
+    model = model.with_int8_check(np.vstack([store[everyone], wrists]), labels)
     Log().note(f"int8: {model.config.int8_check}")
     model.save(WEIGHTS / "screen", overwrite=True)
 

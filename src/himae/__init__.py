@@ -4,7 +4,7 @@ import lazy_loader
 
 from himae.errors import naming_extras
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 # The names in __init__.pyi are imported on first use, so that nobody waits for PyTorch without need.
 _import_name, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
