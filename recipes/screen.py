@@ -34,17 +34,18 @@ SETTINGS = himae.Pretraining(
 )
 SETTLING = replace(SETTINGS, windows=20_000, learning_rate=2e-4)  # for the mean, and its batch norms
 SHARES = {
-    "patients": 28,
+    "patients": 30,
     "annotated": 12,
     "modelled": 9,
     "deconvolved": 9,
     "spliced": 9,
     "resting": 5,
-    "runners": 8,
-    "marchers": 5,
+    "runners": 7,
+    "marchers": 6,
+    "swingers": 3,
     "unreadable": 2,
     "real": 6,
-    "pulseless": 4,
+    "pulseless": 5,
     "undersampled": 1,
 }
 YES_OR_NO = ("0", "1")
@@ -56,7 +57,7 @@ HEADS = (  # the first outputs of the synthetic tasks
     Head("upright", "binary", YES_OR_NO),
 )
 SPECIFICITY = {"pvc": 0.95, "af": 0.95}  # among the cohort's other windows, most with another arrhythmia
-WRISTS_SCORED = 0.28  # of the validation participants' Empatica windows
+WRISTS_SCORED = 0.27  # of the validation participants' Empatica windows
 OUT_OF_FOLD = BUILD / "screen-out-of-fold.parquet"
 
 

@@ -109,6 +109,14 @@ def test_a_corpus_of_noise_alone_still_gives_every_task_and_the_same_for_a_seed(
     assert first.targets["beat"][:, 0].isfinite().sum() > 60
 
 
+def test_under_an_arm_swing_the_answer_is_the_heart_and_not_the_largest_wave(corpus):
+    x, truth = drawn(Mixture(corpus), {"swingers": 100}, seed=0)
+    largest_wave = 6 * torch.fft.rfft(x).abs().argmax(1)  # a minute
+    assert 70 < largest_wave.median() < 105
+    assert truth["heart_rate"].nanmedian() > 120
+    assert truth["quality"].max() < 0.2
+
+
 def test_saved_heads_give_the_outputs_that_were_trained(corpus):
     torch.manual_seed(0)
     shape, x = Architecture(widths=(4, 4, 4, 4, 8)), corpus.windows.float()

@@ -133,11 +133,11 @@ class Mixture:
         running = coin(count, 0.6)
         per_minute = torch.where(running, uniform(count, 105, 190), uniform(count, 38, 85))
         heart_rate = torch.where(running, uniform(count, 85, 190), uniform(count, 65, 165))
-        x, targets = self._any_pulses(rhythms.invented(count, heart_rate))
-        size = log_uniform(count, 1, 7)
-        wave = artefacts.steady_wave(per_minute) * (1 + sometimes(count, 0.3) * x)
-        artefact = artefacts.scaled(wave + sometimes(count, 0.4) * standardised(self._motion(count)), x, size)
-        return Examples(x + artefact, with_artefact(targets, x, artefact, size))
+        return self._under_wave(heart_rate, per_minute)
+
+    def swingers(self, count: int) -> Examples:
+        """Make a fast pulse under a runner's arm swing, which has the rate of a resting heart."""
+        return self._under_wave(uniform(count, 110, 185), uniform(count, 72, 100))
 
     def unreadable(self, count: int) -> Examples:
         """Make windows of motion and drop-outs, which must raise no flag even when the gate is off."""
@@ -194,6 +194,14 @@ class Mixture:
             return torch.where(real_shape, pulses.deconvolved(beats, corpus), pulses.modelled(beats))
 
         return self._replayed(beats, play)
+
+    def _under_wave(self, heart_rate: Tensor, per_minute: Tensor) -> Examples:
+        count = len(heart_rate)
+        x, targets = self._any_pulses(rhythms.invented(count, heart_rate))
+        size = log_uniform(count, 1, 7)
+        wave = artefacts.steady_wave(per_minute) * (1 + sometimes(count, 0.3) * x)
+        artefact = artefacts.scaled(wave + sometimes(count, 0.4) * standardised(self._motion(count)), x, size)
+        return Examples(x + artefact, with_artefact(targets, x, artefact, size))
 
     def _motion(self, count: int) -> Tensor:
         real = self.corpus.motion(count)
