@@ -1,6 +1,6 @@
-"""Speed and memory of `himae evaluate`, on simulated predictions.
+"""Speed of `evaluate`, `validate`, `calibrate` and `train`, on simulated predictions and people.
 
-python benchmarks/evaluate.py [paper] [large]
+python benchmarks/evaluate.py [paper] [large] [cohorts]
 """
 
 import resource
@@ -14,6 +14,7 @@ import numpy as np
 import polars as pl
 from sklearn.metrics import roc_auc_score
 
+import himae
 from himae.evaluation import evaluate
 from himae.stats.bootstrap import Bootstrap, interval
 from himae.stats.ranking import Ranking
@@ -104,6 +105,42 @@ def large(windows=5_000_000, people=50_000, models=2):
     print(f"| {windows:,} | {people:,} | {models} | {seconds:.1f} | {peak / 1e9:.2f} |")
 
 
+def write_cohort(folder, people, seconds=120):
+    """Write each person's recording and a manifest. Every second person has atrial fibrillation."""
+    folder.mkdir()
+    rows = []
+    for person in range(people):
+        simulation = himae.simulate(seconds, "af" if person % 2 else "sinus", rate=25, seed=person)
+        pl.DataFrame({"ppg": simulation.recording.samples}).write_csv(folder / f"{person}.csv")
+        rows.append({"path": f"{person}.csv", "person_id": person, "rate": 25, "af": person % 2})
+    pl.DataFrame(rows).write_csv(folder / "manifest.csv")
+    return folder / "manifest.csv"
+
+
+def jobs(manifest):
+    """Return each function's call on a cohort, in one process."""
+    folder = manifest.parent
+    saving = {"overwrite": True, "workers": 1}
+    return {
+        "validate": lambda: himae.validate(manifest, "af", folder / "validation", **saving),
+        "evaluate": lambda: evaluate(folder / "validation/predictions.csv").save(folder / "evaluation"),
+        "calibrate": lambda: himae.calibrate(manifest, "af", folder / "calibrated", **saving),
+        "train": lambda: himae.train(manifest, "new=af", folder / "trained", model="screen", **saving),
+    }
+
+
+def cohorts(sizes=(24, 240)):
+    """Time each function on a cohort and on one of ten times the people, with its libraries loaded."""
+    with tempfile.TemporaryDirectory() as folder:
+        small, big = (jobs(write_cohort(Path(folder, str(people)), people)) for people in sizes)
+        print(
+            f"\n| Two minutes a person | {sizes[0]} people, s | {sizes[1]} people, s |\n| --- | --- | --- |"
+        )
+        for name in small:
+            print(f"| `{name}` | {timed(small[name], 2)[0]:.2f} | {timed(big[name])[0]:.2f} |")
+
+
 if __name__ == "__main__":
-    for name in sys.argv[1:] or ["paper", "large"]:
-        {"paper": paper, "large": large}[name]()
+    benchmarks = {one.__name__: one for one in (paper, large, cohorts)}
+    for name in sys.argv[1:] or benchmarks:
+        benchmarks[name]()

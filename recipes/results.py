@@ -1,4 +1,7 @@
-"""The studies behind docs/results.md. Name some to run only those; finished runs are kept."""
+"""The studies behind docs/results.md. Name some to run only those; finished runs are kept.
+
+`other_models` and `largest` are slow on a CPU and do not depend on `base`, so they run only when named.
+"""
 
 import sys
 from typing import Any
@@ -15,72 +18,71 @@ from himae.nn.comparison import MODELS
 from himae.training.pretraining.loop import fit_masked
 
 RESULTS = BUILD / "results"
-SHARED_SEGMENT = ("23_3.txt", "24_1.txt")  # one file, which PPG-BP lists under two people
+PPG_BP_WINDOW_S = 2.1
+EQUAL_COMPUTE = Training(windows=20_000, batch=32, learning_rate=1e-3, checks=2)
 
 
-def frozen_study(data: Any, labels: list[str], name: str, **options: Any) -> Evaluation:
-    """Fit linear probes only."""
-    return himae.study(
-        data, labels, RESULTS / name, regimes=["frozen"], budgets=(), observer=Log(), **options
+def study(name: str, data: Any, labels: list[str], regimes: list[str], **options: Any) -> Evaluation:
+    """Run a study, by default without few-shot curves and stages."""
+    options = {"budgets": (), "stages": False} | options
+    return himae.study(data, labels, RESULTS / name, regimes=regimes, observer=Log(), **options)
+
+
+def ppg_bp_manifest() -> pl.DataFrame:
+    """List PPG-BP. Its people 23 and 24 share a segment, so they get one id, and the split of 23."""
+    folder = DATA.resolve() / "cohorts/ppg-bp"
+    manifest = pl.read_csv(folder / "manifest.csv").with_columns(
+        pl.col("person_id").replace(24, 23), path=f"{folder}/" + pl.col("path")
     )
+    return manifest.with_columns(pl.col("papagei_split").first().over("person_id"))
+
+
+def clinic() -> Evaluation:
+    """Ask whether PPG adds to age and sex for hypertension, haemoglobin and glucose, in five folds."""
+    labels = ["hypertension", "hemoglobin", "glucose"]
+    manifest = DATA / "cohorts/clinic/manifest.csv"
+    return study("clinic", manifest, labels, ["frozen", "fine-tuned"], folds=5, stages=True, by=["sex"])
+
+
+def hypertension() -> Evaluation:
+    """Ask the same for hypertension in a second cohort, PPG-BP."""
+    options = {"folds": 5, "window": PPG_BP_WINDOW_S}
+    return study("hypertension", ppg_bp_manifest(), ["hypertension"], ["frozen", "fine-tuned"], **options)
 
 
 def probes() -> Evaluation:
     """Probe for PVC and AF, in five folds."""
-    return frozen_study(arrhythmia(), ["pvc", "af"], "probes", folds=5)
+    return study("probes", arrhythmia(), ["pvc", "af"], ["frozen"], folds=5, stages=True)
 
 
 def wrist() -> Evaluation:
     """Probe for heart rate on a treadmill, in five folds."""
-    return frozen_study(TREADMILL, ["heart_rate"], "wrist", folds=5)
+    return study("wrist", TREADMILL, ["heart_rate"], ["frozen"], folds=5, stages=True)
 
 
-def clinic() -> Evaluation:
-    """Ask whether PPG adds to age and sex, frozen and fine-tuned, in five folds."""
-    return himae.study(
-        DATA / "cohorts/clinic/manifest.csv",
-        ["hypertension", "hemoglobin", "glucose"],
-        RESULTS / "clinic",
-        regimes=["frozen", "fine-tuned"],
-        budgets=(),
-        folds=5,
-        by=["sex"],
-        observer=Log(),
-    )
-
-
-def ppg_bp() -> Evaluation:
-    """Follow PaPaGei's protocol: fit on its training people, and score all the others together."""
-    folder = DATA.resolve() / "cohorts/ppg-bp"
-    manifest = pl.read_csv(folder / "manifest.csv").remove(pl.col("path").is_in(SHARED_SEGMENT))
-    manifest = manifest.with_columns(
-        path=f"{folder}/" + pl.col("path"), split=pl.col("papagei_split").replace("val", "test")
-    )
+def papagei_split() -> Evaluation:
+    """Follow PaPaGei's protocol on PPG-BP: fit on its training people, and score all the others together."""
+    manifest = ppg_bp_manifest().with_columns(split=pl.col("papagei_split").replace("val", "test"))
     labels = ["above_normal", "sbp", "dbp", "heart_rate"]
-    return frozen_study(manifest, labels, "ppg-bp", window=2.1, stages=False)
+    return study("papagei-split", manifest, labels, ["frozen"], window=PPG_BP_WINDOW_S)
+
+
+def regimes() -> Evaluation:
+    """Learn PVC and AF from `base`, frozen and fine-tuned."""
+    return study("regimes", arrhythmia(), ["pvc", "af"], ["frozen", "fine-tuned"], settings=EQUAL_COMPUTE)
 
 
 def few_shot() -> Evaluation:
     """Learn PVC from few labels. Every trained run sees 6,400 windows, however few are distinct."""
-    settings = Training(windows=6_400, checks=1)
-    return himae.study(
-        arrhythmia(), "pvc", RESULTS / "few-shot", settings, draws=2, stages=False, observer=Log()
-    )
+    options = {"settings": Training(windows=6_400, checks=1), "budgets": (256, 1024), "draws": 2}
+    return study("few-shot", arrhythmia(), ["pvc"], ["frozen", "fine-tuned", "scratch"], **options)
 
 
-def comparison() -> Evaluation:
+def other_models() -> Evaluation:
     """Train each of the paper's models on 20,000 labelled windows. MAE1D first sees as many unlabelled."""
-    return himae.study(
-        arrhythmia(),
-        ["pvc", "af"],
-        RESULTS / "comparison",
-        Training(windows=20_000, batch=32, learning_rate=1e-3, checks=2),
-        models=["himae", "resnet", "efficientnet", "papagei", "mae1d"],
-        budgets=(),
-        stages=False,
-        corpus=corpus(),
-        observer=Log(),
-    )
+    models = ["himae", "resnet", "efficientnet", "papagei", "mae1d"]
+    options = {"settings": EQUAL_COMPUTE, "models": models, "corpus": corpus()}
+    return study("other-models", arrhythmia(), ["pvc", "af"], ["frozen", "fine-tuned", "scratch"], **options)
 
 
 def largest() -> None:
@@ -92,7 +94,8 @@ def largest() -> None:
 
 
 if __name__ == "__main__":
-    studies = {one.__name__: one for one in (probes, clinic, wrist, ppg_bp, few_shot, comparison, largest)}
-    for name in sys.argv[1:] or studies:
+    usual = (clinic, hypertension, probes, wrist, papagei_split, regimes, few_shot)
+    studies = {one.__name__: one for one in (*usual, other_models, largest)}
+    for name in sys.argv[1:] or [one.__name__ for one in usual]:
         if evaluation := studies[name]():
             print_evaluation(evaluation)

@@ -2,16 +2,19 @@ import subprocess
 import sys
 from dataclasses import replace
 from datetime import UTC, datetime
+from pathlib import Path
 
 import h5py
 import numpy as np
 import polars as pl
 import pytest
+from scipy.stats import binomtest
 from sklearn.metrics import roc_auc_score
 
 import himae
 from himae.evaluation.validation.beats import count_beats
 
+ROOT = Path(__file__).parents[2]
 PEOPLE = 12
 
 
@@ -95,6 +98,8 @@ def test_evaluate_takes_the_output_of_screen(result, screened):
     assert again.operating_points.select(counts).equals(result.operating_points.select(counts))
     with pytest.raises(himae.InputError, match="af=af_true"):
         himae.evaluate(screened)
+    in_words = screened.with_columns(af_label=pl.col("truth").replace_strict({0: "Sinus", 1: "AF"}))
+    assert himae.evaluate(in_words, resamples=100).auroc.equals(again.auroc)
 
 
 def test_evaluate_sends_a_manifest_to_validate(cohort):
@@ -129,7 +134,37 @@ def test_a_healthy_cohort_gets_its_specificity(table, tmp_path):
     own = result.operating_points.row(0, named=True)
     assert (own["sensitivity"], own["false_alerts_per_day"]) == (None, 0)
     assert 0.8 < own["specificity_low"] <= own["specificity"]
-    assert "One class only" in result.notes["note"][0]
+    assert own["false_alerts_per_day_high"] == pytest.approx(3.69 * 8640 / own["windows"], rel=0.001)
+    assert result.notes["note"].str.contains("One class only").any()
+    people = result.participant_operating_points.row(0, named=True)
+    exact = binomtest(6, 6).proportion_ci()
+    assert (people["specificity_low"], people["specificity_high"]) == pytest.approx(exact)
+
+
+def test_verdicts_go_in_as_the_review_page_saves_them(table, tmp_path):
+    lines = ["path,person_id,rate,channel,polarity,time_column,time_unit,timezone,start_s,end_s,pvc,af,pac"]
+    for number, path in enumerate(table["path"].unique(maintain_order=True)):
+        source = f"{path},p{number},,,up,,,Europe/Paris"
+        lines += [f"{source},10,20,0,0,", f"{source},30,40,0,,", f"{source},90,130,,{number % 2},"]
+    verdicts = tmp_path / "verdicts.csv"
+    verdicts.write_text("\n".join(lines))
+    result = himae.validate(verdicts, ["af", "pvc"], resamples=20, workers=1)
+    counts = [("af", "positive", 24), ("af", "negative", 36), ("pvc", "negative", 24)]
+    assert result.rejections.select("task", "class", "windows").rows() == counts
+    assert result.notes["note"].str.contains("as in a review").sum() == 2
+    calibrated = himae.calibrate(verdicts, "af", tmp_path / "calibrated", specificity=0.8, workers=1)
+    assert 50 < calibrated.config.provenance["calibrated"]["af"]["windows"] <= 60
+    trained = himae.train(verdicts, "my_af=af", tmp_path / "trained", model="screen", workers=1)
+    assert sum(trained.config.provenance["windows"].values()) == 60
+    with pytest.raises(himae.InputError, match="starting model has learnt"):
+        himae.train(verdicts, "af", tmp_path / "leaking", model=calibrated, workers=1)
+
+
+def test_a_model_with_no_record_of_its_people_says_so(store):
+    screen = himae.load("screen")
+    older = himae.Model(replace(screen.config, provenance={}), screen.arrays)
+    notes = himae.validate(store, "af", model=older, resamples=20).notes["note"]
+    assert notes.str.contains("keeps no record").any()
 
 
 def test_model_versions_are_compared_on_the_same_windows(table):
@@ -170,7 +205,7 @@ def test_precut_windows_agree_in_every_form_and_raise_no_alerts(store, tmp_path)
     for result in in_file, stored:
         assert result.operating_points["false_alerts_per_day"].is_null().all()
         assert result.participant_operating_points.is_empty()
-    with pytest.raises(himae.UsageError, match="pvc=labels"):
+    with pytest.raises(himae.UsageError, match="HEAD=labels"):
         himae.validate(tmp_path / "w.h5", "labels")
 
 
@@ -216,10 +251,12 @@ def test_refusals_name_their_cause(table, change, options, cause):
         himae.validate(change(table[:4]), **options, workers=1)
 
 
-def test_validating_and_calibrating_need_no_pytorch(manifest, tmp_path):
+def test_the_example_goes_round_the_loop_without_pytorch(tmp_path):
     script = (
-        f"import sys, himae; himae.validate(r'{manifest}', 'af', resamples=20, workers=1);"
-        f"himae.calibrate(r'{manifest}', 'af', 'model', specificity=0.8, workers=1);"
-        "assert not {'torch', 'sklearn', 'pandas'} & set(sys.modules)"
+        f"import runpy, sys; runpy.run_path(r'{ROOT / 'examples/loop.py'}');"
+        "assert not {'torch', 'sklearn'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
+    points = pl.read_csv(tmp_path / "loop-example/validation/operating_points.csv")
+    ours = points.filter(model="ours", threshold_from="model").row(0, named=True)
+    assert min(ours["sensitivity"], ours["specificity"]) > 0.8

@@ -19,6 +19,16 @@ def test_the_threshold_reaches_its_target_and_scores_become_probabilities(calibr
     assert 0.4 < record["specificity_low"] < record["specificity"] < record["specificity_high"]
 
 
+def test_scores_that_are_rounded_to_one_still_give_the_target(store, tmp_path):
+    screen = himae.load("screen")
+    arrays = screen.arrays | {name: screen.arrays[name].copy() for name in ("linear.weight", "linear.bias")}
+    for name in "linear.weight", "linear.bias":
+        arrays[name][screen.config.outputs.index("af")] *= 30
+    model = himae.calibrate(store, "af", tmp_path, model=himae.Model(screen.config, arrays), sensitivity=0.5)
+    scores = model.score_conditioned(store[np.flatnonzero(store.rows()["af"] == 1)])["af"]
+    assert np.mean(scores >= model.config.head("af").threshold) == pytest.approx(0.5, abs=0.1)
+
+
 def test_every_other_output_stays_exactly_as_it_was(calibrated):
     recording = himae.simulate(60, ["pvc", "sinus"], motion=0.2, seed=99).recording
     before, after = (himae.screen(recording, model) for model in ("screen", calibrated))

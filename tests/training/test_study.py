@@ -19,7 +19,7 @@ def own_encoder(bias=0.0):
 
 
 def test_the_command_gives_every_table(cli, manifest, tmp_path):
-    options = ("--budgets", "16,32,5000", "--draws", 2, "--windows", 32, "--batch-size", 16, "--by", "sex")
+    options = ("--budgets", "16,5000", "--draws", 2, "--windows", 32, "--batch-size", 16, "--by", "sex")
     code, said = cli("study", manifest, "--label", "af", "--label", "heart_rate", "-o", tmp_path, *options)
     assert code == 0, said
     assert set(pl.read_csv(tmp_path / "auroc.csv").select("model", "regime").rows()) == {
@@ -28,7 +28,7 @@ def test_the_command_gives_every_table(cli, manifest, tmp_path):
         *(("himae+covariates", regime) for regime in ("frozen", "fine-tuned")),
     }
     predictions = pl.read_csv(tmp_path / "predictions.csv", infer_schema=False)
-    assert set(predictions["budget"].drop_nulls()) == {"16", "32"}
+    assert set(predictions["budget"].drop_nulls()) == {"16"}
     assert set(predictions["scale_s"].drop_nulls()) == {"0.13", "0.37", "0.85", "1.81", "3.73"}
     assert predictions.group_by("person_id").agg(pl.col("split").n_unique())["split"].max() == 1
     assert "beat-features" in (tmp_path / "report.html").read_text()

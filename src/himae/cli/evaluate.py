@@ -40,12 +40,20 @@ RATES = {"Sensitivity": estimate("sensitivity"), "Specificity": estimate("specif
 def evaluate(
     predictions: Annotated[
         Path,
-        Argument(help="A table of task, model, regime, split, person_id, sample_id, y_true and y_score."),
+        Argument(
+            help="A table of task, model, regime, split, person_id, sample_id, y_true and y_score; "
+            "or the output of screen."
+        ),
     ],
     output: o.Folder,
     labels: Annotated[
         list[str] | None,
-        Option("--label", metavar="SCORE=COLUMN", help="For the output of screen: a score and its truth."),
+        Option(
+            "--label",
+            metavar="SCORE=COLUMN",
+            help="For the output of screen: a score and its truth.",
+            show_default="each NAME=NAME_label",
+        ),
     ] = None,
     reference: Annotated[
         str | None,

@@ -70,9 +70,10 @@ def evaluate(
     ----------
     predictions
         A CSV, Parquet or xlsx file, or a polars or pandas table, with the columns `task`, `model`, `regime`,
-        `split`, `person_id`, `sample_id`, `y_true` and `y_score`. Or the output of `screen`, with `labels`.
+        `split`, `person_id`, `sample_id`, `y_true` and `y_score`. Or the output of `screen`.
     labels
         For the output of `screen`: each score column with the column of its truth, as in `"af=af_true"`.
+        By default, each score that has a column `NAME_label`.
     reference
         The model that the others are compared with. By default himae, or else the first.
     by

@@ -39,6 +39,13 @@ def score_windows(
     return model.named(map_windows(score, store, indices, observer))
 
 
-def passing_gate(model: Model, store: Store, indices: NDArray, observer: Observer = QUIET) -> NDArray:
-    """Tell which of the windows at `indices` pass a model's gate."""
-    return map_windows(Gate(model).passes_conditioned, store, indices, observer)
+def gated_scores(
+    model: Model, store: Store, indices: NDArray, observer: Observer = QUIET
+) -> dict[str, NDArray]:
+    """Do as `score_windows`, with NaN for the windows that the model's gate rejects."""
+    scores = score_windows(model, store, indices, observer)
+    if model.config.gate:
+        passing = model.passes_gate(scores)
+    else:
+        passing = map_windows(Gate(model).passes_conditioned, store, indices, observer)
+    return {name: np.where(passing, values, np.nan) for name, values in scores.items()}

@@ -53,7 +53,7 @@ def head_to_judge(config: Config, name: str, column: str) -> Head:
     if name not in heads:
         raise UsageError(
             f"The model has no head {name}; its heads are {', '.join(heads)}. Say which the label is for, "
-            f'as in `labels="{next(iter(heads))}={column}"`, or learn it with himae train.'
+            f'as in `labels="HEAD={column}"`, or learn it with himae train.'
         )
     return heads[name]
 

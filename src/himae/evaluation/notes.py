@@ -33,4 +33,4 @@ class Notebook(Observer):
         if self.skipped:
             remembered.append(f"{len(self.skipped):,} inputs could not be used, the first {self.skipped[0]}.")
         rows = [(task, note) for task in tasks.unique(maintain_order=True) for note in remembered]
-        return pl.concat([pl.DataFrame(rows, notes.schema, orient="row"), notes])
+        return pl.concat([pl.DataFrame(rows, notes.schema, orient="row"), notes.unique(maintain_order=True)])

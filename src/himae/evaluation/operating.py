@@ -8,7 +8,7 @@ import numpy as np
 
 from himae.evaluation.scored import Pair, Row, ScoredSet, estimate
 from himae.evaluation.tasks import Method, Task
-from himae.stats.bootstrap import ratio
+from himae.stats.bootstrap import TAIL, most_unseen_share, ratio
 from himae.stats.thresholds import (
     confusion,
     cross_validated_thresholds,
@@ -18,6 +18,12 @@ from himae.stats.thresholds import (
 
 SECONDS_PER_DAY = 86_400
 CLASS_OF_RATE = {"sensitivity": 1, "specificity": 0, "false_alerts_per_day": 0}  # these need one class only
+COUNTS_OF_SHARE = {
+    "sensitivity": ("tp", "fn"),
+    "specificity": ("tn", "fp"),
+    "ppv": ("tp", "fp"),
+    "npv": ("tn", "fn"),
+}
 
 FalseAlerts = Callable[[Task, Method, np.ndarray], np.ndarray]
 """Given the threshold at each test window, how many false alerts begin there; NaN where none can be told."""
@@ -28,14 +34,22 @@ def flagged_negatives(task: Task, method: Method, thresholds: np.ndarray) -> np.
     return (task.test.scores[method] >= thresholds) & (task.test.labels == 0)
 
 
-def rates(scored: ScoredSet, replicates: dict[str, np.ndarray]) -> Row:
-    """Return each rate's columns, with an interval wherever the classes that it rests on allow one."""
+def rates(scored: ScoredSet, replicates: dict[str, np.ndarray], names: Sequence[str] = ()) -> Row:
+    """Return the columns of the rates that are named, or of all that `confusion` gave.
+
+    Each has an interval wherever the classes that it rests on allow one. A share of 0 or 1 is the same in
+    every resample, so it gets the exact binomial interval.
+    """
     row: Row = {}
-    for name, values in replicates.items():
+    for name in names or replicates:
         if name in CLASS_OF_RATE:
-            row |= estimate(name, values, scored.participants_with(CLASS_OF_RATE[name]))
+            row |= estimate(name, replicates[name], scored.participants_with(CLASS_OF_RATE[name]))
         else:
-            row |= scored.estimate(name, values)
+            row |= scored.estimate(name, replicates[name])
+        if name in COUNTS_OF_SHARE and row[name] in (0, 1) and row[f"{name}_low"] is not None:
+            margin = most_unseen_share(sum(replicates[count][0] for count in COUNTS_OF_SHARE[name]))
+            row[f"{name}_low"] = max(row[name] - margin, 0.0)
+            row[f"{name}_high"] = min(row[name] + margin, 1.0)
     return row
 
 
@@ -101,6 +115,8 @@ class OperatingPoints:
                 scored.bootstrap.total(np.where(known, alerts, 0)), days
             )
             row = point.names | rates(scored, replicates) | scored.size
+            if row["false_alerts_per_day_high"] == 0:  # the exact Poisson bound for a count of 0
+                row["false_alerts_per_day_high"] = -np.log(TAIL) / days[0]
             if np.ptp(point.thresholds) == 0:
                 row["threshold"] = point.thresholds[0]
             if point.method in pair_of:

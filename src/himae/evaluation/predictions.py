@@ -8,8 +8,10 @@ from typing import Any
 import polars as pl
 
 from himae.cohorts.parts import PARTS, SPELLINGS, TRUTH
+from himae.cohorts.targets import targets_for
 from himae.errors import InputError
 from himae.evaluation.labels import label_columns
+from himae.models.config import Head
 from himae.readers.tables import normalise_name, read_table
 
 NAMES = ("task", "model", "regime", "split", "person_id", "sample_id")
@@ -54,11 +56,7 @@ def _in_polars(table: Any) -> pl.DataFrame:
 
 def _from_screening(table: pl.DataFrame, truth_of: dict[str, str], model: str) -> pl.DataFrame:
     """Turn the scored and labelled rows of `screen`'s output into test rows, with a task for each label."""
-    if not truth_of or any(score == truth for score, truth in truth_of.items()):
-        raise InputError(
-            'for the output of screen, name a score and the column of its truth: `labels="af=af_true"`. '
-            "Or give the manifest to himae validate."
-        )
+    truth_of = _truth_columns(table, truth_of)
     _require_columns(table, ["person_id", *truth_of, *truth_of.values()])
     table = table.with_columns(
         model=pl.lit(model), regime=pl.lit(READY), split=pl.lit("test"), sample_id=pl.int_range(pl.len())
@@ -67,10 +65,26 @@ def _from_screening(table: pl.DataFrame, truth_of: dict[str, str], model: str) -
     for score, truth in truth_of.items():
         rows = table.with_columns(task=pl.lit(score), y_true=truth, y_score=score)
         if f"{score}_flag" in table.columns:
+            classes = targets_for(Head(score, "binary", ("0", "1")), table[truth])
+            rows = rows.with_columns(y_true=pl.Series(classes, nan_to_null=True))
             lowest_flagged = pl.col(score).filter(pl.col(f"{score}_flag") == 1).min()
             rows = rows.with_columns(lowest_flagged.fill_null(1).alias(OWN_THRESHOLD))
         tasks.append(rows.drop_nulls(VALUES))
     return pl.concat(tasks, how="diagonal_relaxed")
+
+
+def _truth_columns(table: pl.DataFrame, given: dict[str, str]) -> dict[str, str]:
+    """Map each score to its truth. By default that is `NAME_label`, as `screen` calls a manifest's label."""
+    carried = {name: f"{name}_label" for name in table.columns if f"{name}_label" in table.columns}
+    named = {score: truth for score, truth in given.items() if truth != score}
+    known = carried | named
+    wanted = given or carried
+    if not wanted or not known.keys() >= wanted.keys():
+        raise InputError(
+            'for the output of screen, name a score and the column of its truth: `labels="af=af_true"`. '
+            "Or give the manifest to himae validate."
+        )
+    return {score: known[score] for score in wanted}
 
 
 def _require_columns(table: pl.DataFrame, names: Sequence[str]) -> None:

@@ -9,6 +9,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+TAIL = 0.025  # on each side of an interval
 LEAST_DEFINED = 0.9  # an interval needs the statistic to exist in this share of the resamples
 FEWEST_CLUSTERS = 5  # below which there is no interval and no test
 
@@ -54,8 +55,13 @@ def interval(replicates: np.ndarray) -> tuple[float, float]:
     defined = resampled[np.isfinite(resampled)]
     if len(defined) < max(1, LEAST_DEFINED * len(resampled)):
         return np.nan, np.nan
-    low, high = np.percentile(defined, [2.5, 97.5])
+    low, high = np.quantile(defined, [TAIL, 1 - TAIL])
     return float(low), float(high)
+
+
+def most_unseen_share(trials: float) -> float:
+    """Return the exact 95% interval's upper end for a share of 0 in `trials`, where resamples cannot vary."""
+    return float(1 - TAIL ** (1 / trials))
 
 
 def count_clusters(cluster: np.ndarray) -> int:

@@ -7,16 +7,18 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import expit
 
 from himae.cohorts.cohort import column_named
 from himae.cohorts.identity import check_distinct, check_people
 from himae.cohorts.prepare import Data, open_data
-from himae.cohorts.seen import check_unseen, record_seen
+from himae.cohorts.seen import record_seen
 from himae.cohorts.store import Store
 from himae.cohorts.targets import Positive, targets_for
 from himae.errors import InputError, UsageError
-from himae.evaluation.blocks import passing_gate, score_windows
+from himae.evaluation.blocks import gated_scores, score_windows
 from himae.evaluation.labels import head_to_judge, label_columns, require_people
+from himae.evaluation.leaks import require_unseen
 from himae.evaluation.operating import rates
 from himae.evaluation.scored import ScoredSet
 from himae.evaluation.tasks import Method
@@ -26,7 +28,7 @@ from himae.models.model import Model, load
 from himae.observer import QUIET, Observer
 from himae.output import claim
 from himae.stats.bootstrap import Bootstrap, count_clusters, interval
-from himae.stats.calibration import platt_scaling
+from himae.stats.calibration import logits_of, platt_scaling
 from himae.stats.thresholds import (
     FEWEST_PARTICIPANTS,
     confusion,
@@ -40,6 +42,7 @@ from himae.training.scoring import without_nan
 from himae.training.settings import SPECIFICITY
 
 AS_IT_CAME = Method("model", "ready")
+EXACT_LOGITS = 10  # beyond which a score in float32 no longer tells its logit
 
 
 @dataclass(frozen=True)
@@ -146,7 +149,8 @@ def calibrate(
         require_people(rows)
         check_people(rows["person_id"])
         check_distinct(store.fingerprints())
-        usable = passing_gate(model, store, np.arange(len(store)), observer)
+        scores = gated_scores(model, store, np.arange(len(store)), observer)
+        usable = np.isfinite(scores[heads[0].name])
         if "split" in rows.columns and (is_test := rows["split"].eq_missing("test").to_numpy()).any():
             observer.note("The test participants are left out, so that himae validate can use them.")
             usable &= ~is_test
@@ -155,9 +159,10 @@ def calibrate(
             truth = targets_for(head, rows[column_named(rows, columns[head.name])], positive, observer)
             indices = np.flatnonzero(usable & np.isfinite(truth))
             _require_enough(head, target, person[indices][truth[indices] == target.deciding_class])
-            check_unseen(model.config.provenance, store.fingerprints(indices), observer=observer)
+            require_unseen(model.config, (), store.fingerprints(indices), "The model", observer)
             _, numbered = np.unique(person[indices], return_inverse=True)
-            sample = _Sample(store, indices, truth[indices], Bootstrap.draw(numbered, seed=seed))
+            own_scores = scores[head.name][indices].astype(float)
+            sample = _Sample(store, indices, truth[indices], own_scores, Bootstrap.draw(numbered, seed=seed))
             model = _calibrated(model, head, sample, target, seed, observer)
     model.save(output, overwrite=True)
     return model
@@ -170,10 +175,8 @@ class _Sample:
     store: Store
     indices: NDArray
     truth: NDArray
+    scores: NDArray
     bootstrap: Bootstrap
-
-    def scores(self, model: Model, head: Head) -> NDArray:
-        return score_windows(model, self.store, self.indices)[head.name].astype(float)
 
 
 def _binary_head(model: Model, name: str, column: str) -> Head:
@@ -197,12 +200,12 @@ def _require_enough(head: Head, target: Target, person: NDArray) -> None:
 def _calibrated(
     model: Model, head: Head, sample: _Sample, target: Target, seed: int, observer: Observer
 ) -> Model:
-    scores = sample.scores(model, head)
+    scores = sample.scores
     scored = ScoredSet(True, sample.truth, {AS_IT_CAME: scores}, sample.bootstrap)
     slope, intercept = _scaling(head, scored, observer)
     if (slope, intercept) != (1, 0):
         model = _rescaled(model, head, slope, intercept)
-        scores = sample.scores(model, head)
+        scores = _rescaled_scores(model, head, sample, slope, intercept)
 
     held_out = cross_validated_thresholds(
         target.threshold, sample.truth, scores, sample.bootstrap.cluster, target.deciding_class, seed
@@ -214,7 +217,7 @@ def _calibrated(
         "intercept": intercept,
         "participants": scored.size["participants"],
         "windows": scored.size["windows"],
-        **without_nan(rates(scored, {name: reached[name] for name in ("specificity", "sensitivity")})),
+        **without_nan(rates(scored, reached, ["specificity", "sensitivity"])),
     }
     earlier = model.config.provenance.get("calibrated", {})
     record["seen"] = record_seen(sample.store, labelled=sample.indices, inherited=earlier.get(head.name))
@@ -245,6 +248,16 @@ def _scaling(head: Head, scored: ScoredSet, observer: Observer) -> tuple[float, 
         observer.note(f"The score does no better than chance on this cohort, {unchanged}")
         return 1.0, 0.0
     return slope, intercept
+
+
+def _rescaled_scores(rescaled: Model, head: Head, sample: _Sample, slope: float, intercept: float) -> NDArray:
+    """Work the new scores out from the old, and run the model only where those were rounded to 0 or 1."""
+    logits = logits_of(sample.scores)
+    scores = expit(slope * logits + intercept)
+    rounded = np.abs(logits) > EXACT_LOGITS
+    if rounded.any():
+        scores[rounded] = score_windows(rescaled, sample.store, sample.indices[rounded])[head.name]
+    return scores
 
 
 def _rescaled(model: Model, head: Head, slope: float, intercept: float) -> Model:

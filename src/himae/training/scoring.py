@@ -49,7 +49,7 @@ def figures(heads: Sequence[Head], scores: Scores, targets: NDArray, people: NDA
         row = rarest.estimate(rarest.metric, _mean_performance(tasks))
         if head.threshold is not None:
             counts = confusion(rarest.labels, rarest.scores[TRAINED] >= head.threshold, rarest.bootstrap)
-            row |= rates(rarest, {name: counts[name] for name in ("sensitivity", "specificity")})
+            row |= rates(rarest, counts, ["sensitivity", "specificity"])
         results[head.name] = without_nan(row)
     return results
 

@@ -10,13 +10,13 @@ from numpy.typing import NDArray
 
 from himae.cohorts.cohort import Cohort
 from himae.cohorts.prepare import Data, open_data
-from himae.cohorts.seen import check_unseen, record_seen, without_seen
+from himae.cohorts.seen import record_seen, without_seen
 from himae.cohorts.splits import Split, single_split
 from himae.cohorts.targets import Positive
 from himae.errors import UsageError
 from himae.evaluation.blocks import score_windows
 from himae.evaluation.labels import cohort_of, label_columns
-from himae.models.config import Head
+from himae.evaluation.leaks import require_unseen
 from himae.models.folder import BASE, MODEL_FOLDER
 from himae.models.model import Model, load
 from himae.nn.devices import pick_device
@@ -108,23 +108,25 @@ def train(
     with open_data(data, conditioning, window, observer, labels=list(columns.values()), **reading) as store:
         cohort = cohort_of(store, columns, positive, observer)
         split = single_split(cohort, settings.seed, split_column)
+        keeps_heads = regime in (None, "frozen") and can_keep_heads(start, cohort, settings)
         if regime != "scratch":
-            reported = split["test"] if len(split["test"]) else split["validation"]
-            check_unseen(
-                start.config.provenance, store.fingerprints(reported), "The starting model", observer
+            tested = store.fingerprints(split["test"] if len(split["test"]) else split["validation"])
+            require_unseen(
+                start.config, columns if keeps_heads else (), tested, "The starting model", observer
             )
 
-        keeps_heads = regime in (None, "frozen") and can_keep_heads(start, cohort, settings)
         if keeps_heads:
             regime, trained = "frozen", add_heads(start, cohort, split, settings, observer)
         else:
             regime, trained = _best_fit(start, cohort, split, regime, settings, observer)
-        trained = _with_thresholds(trained, cohort, split, specificity, settings, observer)
+        held_out = [part for part in ("validation", "test") if len(split[part])]
+        scores = {part: _scores(trained, cohort, split[part], settings) for part in held_out}
+        trained = _with_thresholds(trained, cohort, split, scores["validation"], specificity, observer)
         provenance = {
             "regime": regime,
             "settings": asdict(settings) | {"specificity": specificity},
             **_sizes(cohort, split),
-            "results": _results(trained, cohort, split, settings),
+            "results": _results(trained, cohort, split, scores),
             **_lineage(start, cohort, split, regime, keeps_heads),
         }
         trained = Model(replace(trained.config, provenance=provenance), trained.arrays)
@@ -162,7 +164,7 @@ def _scores(model: Model, cohort: Cohort, indices: NDArray, settings: Training) 
 
 
 def _with_thresholds(
-    model: Model, cohort: Cohort, split: Split, specificity: float, settings: Training, observer: Observer
+    model: Model, cohort: Cohort, split: Split, scores: Scores, specificity: float, observer: Observer
 ) -> Model:
     """Give each trained binary head the threshold that reaches `specificity` on validation, or a higher one.
 
@@ -170,7 +172,6 @@ def _with_thresholds(
     gives no sign either way, which is the share of positives in training, nor below a refined head's own.
     """
     validation = split["validation"]
-    scores = _scores(model, cohort, validation, settings)
     person = cohort.groups(validation).rank("dense").to_numpy()
     heads = {head.name: head for head in model.config.heads}
     for number, name in enumerate(head.name for head in cohort.heads):
@@ -190,14 +191,12 @@ def _with_thresholds(
     return Model(replace(model.config, heads=tuple(heads.values())), model.arrays)
 
 
-def _results(model: Model, cohort: Cohort, split: Split, settings: Training) -> dict[str, Any]:
-    heads: list[Head] = [model.config.head(head.name) for head in cohort.heads]
+def _results(model: Model, cohort: Cohort, split: Split, scores_of: dict[str, Scores]) -> dict[str, Any]:
+    heads = [model.config.head(head.name) for head in cohort.heads]
     results = {}
-    for part in "validation", "test":
+    for part, scores in scores_of.items():
         indices = split[part]
-        if len(indices):
-            scores = _scores(model, cohort, indices, settings)
-            results[part] = figures(heads, scores, cohort.targets[indices], cohort.groups(indices).to_numpy())
+        results[part] = figures(heads, scores, cohort.targets[indices], cohort.groups(indices).to_numpy())
     return results
 
 

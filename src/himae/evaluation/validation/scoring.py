@@ -21,7 +21,7 @@ from himae.cohorts.prepare import Data, open_data
 from himae.cohorts.store import INDEX, Store
 from himae.cohorts.times import TimeError
 from himae.errors import UsageError
-from himae.evaluation.blocks import passing_gate, score_windows
+from himae.evaluation.blocks import gated_scores
 from himae.evaluation.folder import data_files
 from himae.evaluation.labels import shown_heads
 from himae.evaluation.scored import Row
@@ -110,11 +110,10 @@ def _score_store(data: Data, request: Request, observer: Observer, reading: dict
         with open_data(data, conditioning, conditioning.seconds, observer, **reading) as store:
             rows = request.kept(store.rows())
             fingerprints = list(store.fingerprints())
-            everything = np.arange(len(store))
-            passing = passing_gate(model, store, everything, observer)
-            scores = score_windows(model, store, everything, observer)
-        gated = {output: np.where(passing, scores[output], np.nan) for output in _score_columns(model)}
-        outputs[name] = pl.DataFrame({"status": np.where(passing, "ok", "noisy"), **gated})
+            scores = gated_scores(model, store, np.arange(len(store)), observer)
+        table = pl.DataFrame(scores).select(_score_columns(model))
+        is_scored = table.to_series().is_not_nan()
+        outputs[name] = table.with_columns(status=np.where(is_scored, "ok", "noisy"))
     observer.note("A store has lost its flat, clipped and missing windows, so coverage leaves them out.")
     return ScoredCohort(rows, np.full(len(rows), NONE), outputs, fingerprints)
 
@@ -153,7 +152,8 @@ def _labelled_rows(annotations: Annotations, request: Request) -> pl.DataFrame:
     rows = annotations.windows()
     if source.recording is not None and not entry.shared:
         start_s = _with_usual_windows_between(rows["start_s"].to_numpy(), source)
-        rows = annotations.label(pl.DataFrame({"start_s": start_s}))
+        if len(start_s) > len(rows):
+            rows = annotations.label(pl.DataFrame({"start_s": start_s}))
     rows = rows.with_columns(recording=pl.lit(entry.input.name))
     if HEART_RATE not in rows.columns and entry.intervals is not None and BEATS in entry.intervals.columns:
         reference = annotations.beats

@@ -16,7 +16,6 @@ from himae.analysis.jobs import Running
 from himae.cohorts.columns import BEATS
 from himae.cohorts.identity import check_distinct, check_people
 from himae.cohorts.prepare import Data
-from himae.cohorts.seen import check_unseen, find_overlap
 from himae.cohorts.targets import Positive, targets_for
 from himae.errors import InputError, UsageError
 from himae.evaluation.analysis import SPECIFICITIES, Statistics, analyse_tasks
@@ -28,6 +27,7 @@ from himae.evaluation.labels import (
     require_people,
     shown_heads,
 )
+from himae.evaluation.leaks import has_seen_any, require_unseen
 from himae.evaluation.notes import Notebook
 from himae.evaluation.predictions import OWN_THRESHOLD, REQUIRED, read_predictions
 from himae.evaluation.scored import Row
@@ -47,6 +47,7 @@ from himae.stats.bootstrap import Bootstrap
 
 OneModel = Model | str | PathLike[str]
 MODEL = "model"  # as a group, it stands for the models themselves
+MOSTLY_LABELLED = 0.5  # the share of scored windows below which the labelled ones may be no fair sample
 
 
 def validate(
@@ -188,22 +189,14 @@ def _unseen_part(
 ) -> ScoredCohort:
     """Refuse people whose labels a model has learnt from, unless a split column sets test people apart."""
     check_distinct(cohort.fingerprints)
-    records = []
-    for name, model in models.items():
-        provenance = model.config.provenance
-        calibrations = [
-            record for head, record in provenance.get("calibrated", {}).items() if head in columns
-        ]
-        records += [(name, record) for record in (provenance, *calibrations)]
-
-    has_seen_some = any(find_overlap(record, cohort.fingerprints).labelled for _, record in records)
+    has_seen_some = any(has_seen_any(one.config, columns, cohort.fingerprints) for one in models.values())
     if has_seen_some and "split" in cohort.rows.columns:
         test_people = set(cohort.rows.filter(split="test")["person_id"])
         if test_people:
             observer.note("Only the test participants count, since a model has learnt from others.")
             cohort = cohort.of_people(test_people)
-    for name, record in records:
-        check_unseen(record, cohort.fingerprints, name, observer)
+    for name, model in models.items():
+        require_unseen(model.config, columns, cohort.fingerprints, name, observer)
     return cohort
 
 
@@ -273,6 +266,7 @@ def _result_rows(
     rows = analyse_tasks(tasks, statistics, partial(_false_alerts, outputs))
     for output in outputs:
         if output.is_labelled.any():
+            rows["notes"] += _sampling_note(output)
             rows["rejections"] += rejections(output, bootstrap)
             rows["participant_operating_points"] += participant_operating_point(output, resamples, seed)
     rows["drift"] += _drift_rows(outputs, cohort.rows.select(statistics.by), bootstrap)
@@ -282,6 +276,17 @@ def _result_rows(
     if not index.is_consecutive.all():
         observer.note("Pre-cut windows are not consecutive: they give no alerts, and no tracked heart rate.")
     return rows
+
+
+def _sampling_note(output: TaskScores) -> Iterator[Row]:
+    """Say so if few of a binary task's scored windows have a label."""
+    labelled = np.count_nonzero(output.is_labelled & output.is_scored)
+    if output.is_binary and labelled < MOSTLY_LABELLED * np.count_nonzero(output.is_scored):
+        yield {
+            "task": output.task,
+            "note": "Most scored windows have no label. If flags chose the others, as in a review, then "
+            "sensitivity and false alerts a day come out too high, and specificity too low.",
+        }
 
 
 def _false_alerts(outputs: Sequence[TaskScores], task: Task, method: Method, thresholds: NDArray) -> NDArray:
