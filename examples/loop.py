@@ -11,8 +11,8 @@ import polars as pl
 import himae
 
 PEOPLE = 24
-ONSET_S = 80  # of atrial fibrillation (AF), in every second person
-END_S = 180
+ONSET_S = 50  # of atrial fibrillation (AF), in every second person
+END_S = 140
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("folder", nargs="?", type=Path, default=Path("loop-example"))

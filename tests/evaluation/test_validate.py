@@ -134,7 +134,7 @@ def test_a_healthy_cohort_gets_its_specificity(table, tmp_path):
     own = result.operating_points.row(0, named=True)
     assert (own["sensitivity"], own["false_alerts_per_day"]) == (None, 0)
     assert 0.8 < own["specificity_low"] <= own["specificity"]
-    assert own["false_alerts_per_day_high"] == pytest.approx(3.69 * 8640 / own["windows"], rel=0.001)
+    assert own["false_alerts_per_day_high"] == pytest.approx(3.69 * 8640 / (own["tn"] + own["fp"]), rel=0.001)
     assert result.notes["note"].str.contains("One class only").any()
     people = result.participant_operating_points.row(0, named=True)
     exact = binomtest(6, 6).proportion_ci()

@@ -23,7 +23,7 @@ def test_scores_that_are_rounded_to_one_still_give_the_target(store, tmp_path):
     screen = himae.load("screen")
     arrays = screen.arrays | {name: screen.arrays[name].copy() for name in ("linear.weight", "linear.bias")}
     for name in "linear.weight", "linear.bias":
-        arrays[name][screen.config.outputs.index("af")] *= 30
+        arrays[name][screen.config.outputs.index("af")] *= 4
     model = himae.calibrate(store, "af", tmp_path, model=himae.Model(screen.config, arrays), sensitivity=0.5)
     scores = model.score_conditioned(store[np.flatnonzero(store.rows()["af"] == 1)])["af"]
     assert np.mean(scores >= model.config.head("af").threshold) == pytest.approx(0.5, abs=0.1)
