@@ -12,6 +12,7 @@ import numpy as np
 
 
 def write(path: Path, kind: str, days: int) -> None:
+    """Write a simulated recording, as an Empatica E4 does or with jittering timestamps."""
     import polars as pl
 
     import himae
@@ -32,6 +33,7 @@ def write(path: Path, kind: str, days: int) -> None:
 
 
 def ours(path: Path, kind: str) -> int:
+    """Read and condition with himae, and count the windows."""
     from himae.readers.options import ReadOptions
     from himae.readers.sources import Input, open_source
     from himae.signal.conditioning import Conditioning
@@ -41,11 +43,12 @@ def ours(path: Path, kind: str) -> int:
 
 
 def theirs(path: Path, kind: str) -> int:
+    """Do the same with pandas and SciPy."""
     return len(scipy_windows(path, kind))
 
 
 def scipy_windows(path: Path, kind: str) -> np.ndarray:
-    """Filtering the whole recording at its own rate is SciPy's quickest way; it checks for no clipping."""
+    """Filter the whole recording at its own rate, which is SciPy's quickest way. Nothing is checked."""
     import pandas as pd
     from scipy import signal
 
@@ -65,33 +68,36 @@ def scipy_windows(path: Path, kind: str) -> np.ndarray:
 
 
 def fastest(call, repeat: int) -> float:
+    """Return the seconds of the quickest of several calls."""
     return min(timeit.repeat(call, number=1, repeat=repeat))
 
 
 def compare(path: Path, kind: str, days: int) -> None:
+    """Print the row of one long file."""
     assert ours(path, kind) == theirs(path, kind) == 8640 * days
     repeat = 3 if days == 1 else 1
     warm = [fastest(partial(job, path, kind), repeat) for job in (ours, theirs)]
     commands = [[sys.executable, __file__, name, path, kind] for name in ("ours", "theirs")]
     cold = [fastest(partial(subprocess.run, command, check=True), repeat) for command in commands]
-    cells = [f"{a:.2f} s | {b:.2f} s | {b / a:.1f}x" for a, b in (warm, cold)]
+    cells = [f"{a:.2f} and {b:.2f} s: {b / a:.1f}x" for a, b in (warm, cold)]
     print(f"| {kind}, {days} d | {' | '.join(cells)} |")
 
 
 def compare_first_minute(path: Path) -> None:
+    """Cut a timestamped file short, and print its row."""
     with path.open() as file:
         minute = "".join(islice(file, 1 + 60 * 25 + 1))
     path.write_text(minute)
     assert ours(path, "timestamped") == theirs(path, "timestamped") == 6
     a, b = (1000 * fastest(partial(job, path, "timestamped"), 100) for job in (ours, theirs))
-    print(f"| timestamped, 1 min | {a:.1f} ms | {b:.1f} ms | {b / a:.1f}x | | | |")
+    print(f"| timestamped, 1 min | {a:.1f} and {b:.1f} ms: {b / a:.1f}x | |")
 
 
 if __name__ == "__main__":
     if sys.argv[1:]:
         {"ours": ours, "theirs": theirs}[sys.argv[1]](Path(sys.argv[2]), sys.argv[3])
         sys.exit()
-    print("| Input | himae | pandas + SciPy | Ratio | The same three, each in a new process |")
+    print("| Input | With libraries loaded | As a new process |\n| --- | --- | --- |")
     with TemporaryDirectory() as scratch:
         for kind, days in (("empatica", 1), ("timestamped", 1), ("timestamped", 10)):
             write(path := Path(scratch) / "BVP.csv", kind, days)
