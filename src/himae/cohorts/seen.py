@@ -114,7 +114,7 @@ def check_unseen(
     if overlap.labelled:
         raise InputError(
             f"{model} has learnt from the labels of {_listed(overlap.labelled)}, so a test on them would "
-            "flatter it. Leave them out, or use a model that has not seen their labels, such as base."
+            "flatter it. Leave them out, or use a model that has not seen their labels."
         )
     if overlap.unlabelled:
         observer.note(f"{model} was pretrained, without labels, on {_listed(overlap.unlabelled)}.")
