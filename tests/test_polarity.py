@@ -1,6 +1,5 @@
 import h5py
 import numpy as np
-import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 
@@ -76,5 +75,8 @@ def test_short_windows_vote_by_shape(seed, sign, polarity):
 )
 def test_the_vote_agrees_with_real_devices(data, name):
     recording = himae.read(data / "formats" / name)
-    table = himae.screen(himae.Recording(recording.samples, recording.rate))
-    assert table.select(pl.first("guessed_polarity")).item() == (recording.polarity or "up")
+    true = recording.polarity or "up"
+    guessed = himae.screen(himae.Recording(recording.samples, recording.rate))
+    known = himae.screen(himae.Recording(recording.samples, recording.rate, polarity=true))
+    has_little_pulse = (known["status"] == "ok").mean() < 0.1
+    assert guessed["guessed_polarity"][0] in ((true, "unsure") if has_little_pulse else (true,))
