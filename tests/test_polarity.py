@@ -22,6 +22,12 @@ def test_a_guess_is_recorded_and_scores_like_the_known_polarity(rhythm, sign, po
     assert_frame_equal(guessed.drop("guessed_polarity"), known)
 
 
+@pytest.mark.parametrize(("sign", "stated", "true"), [(-1, "up", "down"), (1, "down", "up")])
+def test_a_stated_polarity_that_the_waveform_contradicts_is_named(sign, stated, true):
+    with pytest.warns(UserWarning, match=f'upside down.*`polarity="{true}"`'):
+        himae.screen(himae.Recording(sign * wave(), 25, polarity=stated), gate=False)
+
+
 def test_a_signal_that_is_half_each_way_up_gets_no_score():
     recording = himae.Recording(np.r_[wave(30), -wave(30)], 25)
     table = himae.screen(recording)

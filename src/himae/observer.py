@@ -28,6 +28,8 @@ class Outcome:
         Why the input could not be used.
     polarity_sure : bool
         False where the waveform left the polarity open, for the recording or for one of a file's people.
+    polarity_doubted : bool
+        Whether the waveform contradicts the polarity that the device or the user gave, which was still used.
     """
 
     name: str
@@ -40,6 +42,7 @@ class Outcome:
     windows: dict[str, int] = field(default_factory=dict)
     error: str | None = None
     polarity_sure: bool = True
+    polarity_doubted: bool = False
 
     @property
     def reading(self) -> str:
@@ -58,15 +61,30 @@ class Outcome:
         direction = "up or down by person" if self.polarity == "mixed" else self.polarity
         if not self.polarity_sure:
             return f"systole perhaps {direction} (the waveform leaves it open; give `polarity=`)"
+        if self.polarity_doubted:
+            return f"systole {direction} (but the waveform says otherwise)"
         if self.polarity_guessed:
             return f"systole {direction} (decided from the waveform; `polarity=` overrides)"
         return f"systole {direction}"
+
+    @property
+    def warning(self) -> str | None:
+        """What the user must hear at once: that the input was skipped, or seems to be upside down."""
+        if self.error:
+            return f"Skipped {self.name}: {self.error}"
+        if self.polarity_doubted:
+            other = "down" if self.polarity == "up" else "up"
+            return (
+                f"{self.name} was read with systole {self.polarity}, but its pulse looks upside down, which "
+                f'gives false PVC and AF flags. Check the waveform, and try `polarity="{other}"`.'
+            )
+        return None
 
 
 class Observer:
     """Follows a job. Subclass it, and pass an instance as `observer`.
 
-    As it stands, it warns of inputs that failed and ignores the rest.
+    As it stands, it warns of inputs that failed or seem to be upside down, and ignores the rest.
 
     Examples
     --------
@@ -104,8 +122,8 @@ class Observer:
         outcome
             How it was read, and what became of its windows.
         """
-        if outcome.error:
-            warnings.warn(f"Skipped {outcome.name}: {outcome.error}", stacklevel=2)
+        if outcome.warning:
+            warnings.warn(outcome.warning, stacklevel=2)
 
 
 QUIET = Observer()

@@ -1,6 +1,6 @@
 """One input, read once and analysed: its window scores, and then what spans windows."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -56,6 +56,9 @@ def analyse(given: Input | Source, scorer: Scorer, beats: bool = False) -> Analy
     start_s = source.rows["start_s"].to_numpy()
     status, scores = _score(source, start_s, scorer, tracker)
     outcome = source.outcome([status])
+    scored = status == Status.OK
+    if scorer.seems_upside_down(source, start_s[scored], scores[scored]):
+        outcome = replace(outcome, polarity_doubted=True)
     columns = [*window_keys(source.input.name, start_s, status), *scorer.columns(scores)]
     if tracker is None:
         return Analysis(source, outcome, with_origin(columns, source, start_s))

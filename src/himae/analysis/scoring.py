@@ -1,5 +1,6 @@
 """One model with its gate: from windows to their outputs, final statuses and score columns."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -14,6 +15,9 @@ from himae.models.polarity import vote_for
 from himae.readers.sources import Input, Source, open_source
 from himae.signal.polarity import Vote
 from himae.signal.windows import Status, Windows
+
+WITNESSES = 24  # windows that are asked whether a stated polarity is wrong
+LEAST_AGAINST, SHARE_AGAINST = 2.0, 0.8  # their weight against it, and that as a share of all their weight
 
 
 @dataclass(frozen=True)
@@ -52,6 +56,18 @@ class Scorer:
         if self.gate and source.guesses and not source.understood.polarity_sure:
             status[(status == Status.OK) & ~source.guesses.sure(start_s)] = Status.NOISY
         return status, outputs
+
+    def seems_upside_down(self, source: Source, start_s: NDArray, scores: NDArray[np.float32]) -> bool:
+        """Say whether these scored windows, with their scores, nearly all contradict a stated polarity."""
+        if source.guesses or not len(start_s):
+            return False
+        config = self.model.config
+        if config.polarity and scores[:, config.outputs.index(config.polarity)].mean() > 0.5:
+            return False  # which spares most recordings the vote
+        vote = self.vote()
+        for _, raw in source.upright(start_s[:: math.ceil(len(start_s) / WITNESSES)]).groups:
+            vote.add(raw)
+        return -vote.balance >= max(LEAST_AGAINST, SHARE_AGAINST * vote.weight)
 
     def columns(self, scores: NDArray[np.float32]) -> list[pl.Series]:
         """Turn (N, outputs) scores, NaN where a window has none, into each head's score and flag columns."""

@@ -5,6 +5,7 @@ import gc
 import io
 import os
 import sys
+import warnings
 from typing import Annotated
 
 import typer
@@ -41,6 +42,12 @@ def _print_version(asked: bool) -> None:
         raise typer.Exit
 
 
+def _as_one_line(
+    message: Warning | str, category: type[Warning], filename: str, lineno: int, line: str | None = None
+) -> str:
+    return f"Warning: {message}\n"
+
+
 @app.callback()
 def options(
     version: Annotated[
@@ -59,6 +66,7 @@ def main(arguments: list[str] | None = None) -> None:
     """Exit with 0 when all is done, 1 when an input failed, 2 on wrong usage, 128 + n on signal n."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a pipe's encoding may lack a name's letters
+    warnings.formatwarning = _as_one_line
     gc.set_threshold(50_000)  # imports make many objects and little garbage
     atexit.register(gc.freeze)
     try:

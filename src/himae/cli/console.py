@@ -102,10 +102,11 @@ class Reporter(Observer):
         say(message)
 
     def finished(self, outcome: Outcome) -> None:
-        """Name a failure at once, and keep any other outcome for the summary."""
+        """Give any warning at once, and keep all but a failure for the summary."""
+        if outcome.warning:
+            say(outcome.warning, "red")
         if outcome.error:
             self.failed += 1
-            say(f"Skipped {outcome.name}: {outcome.error}", "red")
             return
         if len(self._first) <= MOST_LINES:
             self._first.append(outcome)
