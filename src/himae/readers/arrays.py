@@ -79,7 +79,7 @@ def read_numpy(path: Path, options: ReadOptions) -> Recording:
 def read_matlab(path: Path, options: ReadOptions) -> Recording:
     """Read a MATLAB file up to v7. Version 7.3 is HDF5."""
     arrays = load_matlab(path)
-    if "dataend" in arrays and np.size(arrays.get("datastart")) > 1:
+    if "dataend" in arrays and np.size(arrays.get("datastart", ())) > 1:
         raise InputError("holds LabChart's channels and blocks end to end: export it from LabChart as text")
     return _from_arrays("MATLAB", arrays, options)
 

@@ -77,7 +77,7 @@ class _Column:
     def counts(self) -> bool:
         """Whether it mostly rises by one."""
         steps = np.diff(self.values)
-        return len(steps) > 1 and np.count_nonzero(steps == 1) > 0.9 * len(steps)
+        return len(steps) > 1 and bool(np.count_nonzero(steps == 1) > 0.9 * len(steps))
 
 
 def choose_columns(table: Table, device: Device, options: ReadOptions) -> Columns:
@@ -237,7 +237,8 @@ def _is_clock(column: _Column) -> bool:
         return False
     lag = max(1, len(column.values) // 8)
     advance = column.values[lag:] - column.values[:-lag]
-    return max(np.count_nonzero(advance >= 0), np.count_nonzero(advance <= 0)) >= 0.7 * len(advance)
+    one_way = max(np.count_nonzero(advance >= 0), np.count_nonzero(advance <= 0))
+    return bool(one_way >= 0.7 * len(advance))
 
 
 def _is_rate(column: _Column) -> bool:

@@ -71,10 +71,10 @@ def _exploded(frame: pl.DataFrame, wanted: str | None) -> pl.DataFrame:
 
     def promise(i: int) -> tuple[bool, bool, bool, float]:
         is_other = names_other_sensor(names[i]) or names_time(names[i])
-        return i == found, names_ppg(names[i]), not is_other, lengths[i].sum()
+        return i == found, names_ppg(names[i]), not is_other, float(lengths[i].sum())
 
     leading = lengths[max(range(len(lists)), key=promise)]
-    check_length(leading.sum())
+    check_length(float(leading.sum()))
     alike = [cells.name for cells, length in zip(lists, lengths, strict=True) if (length == leading).all()]
     others = [cells.name for cells in lists if cells.name not in alike]
     kept = [name for name in frame.columns if name not in others]

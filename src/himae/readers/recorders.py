@@ -32,7 +32,7 @@ def read_avro(path: Path, options: ReadOptions) -> Recording:
     import fastavro
 
     with reading("Avro"), path.open("rb") as file:
-        sessions = list(fastavro.reader(file))
+        sessions: list[Any] = list(fastavro.reader(file))
     try:
         parts = [session["rawData"]["bvp"] for session in sessions]
         starts = [float(part["timestampStart"]) / 1e6 for part in parts]

@@ -203,7 +203,7 @@ def _compacted(samples: Floats, times: Floats, keep: Flags) -> tuple[Floats, Flo
         part = slice(start, start + _AT_ONCE)
         known = carried_forward(times[part], last)
         last = known[-1]
-        count = np.count_nonzero(keep[part])
+        count = int(np.count_nonzero(keep[part]))
         samples[end : end + count] = samples[part][keep[part]]
         times[end : end + count] = known[keep[part]]
         end += count

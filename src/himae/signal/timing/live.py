@@ -48,7 +48,7 @@ class Timekeeper:
 
         given = np.append(self._given, seconds)
         recent = np.cumsum(np.minimum(np.diff(given, append=given[-1]), 1.0)[::-1]) <= _CONTEXT_S
-        dropped = len(given) - min(np.count_nonzero(recent), _MOST_CONTEXT_ROWS)
+        dropped = len(given) - min(int(recent.sum()), _MOST_CONTEXT_ROWS)
         self._given, self._stamps = given[dropped:], self._stamps[dropped:]
         return samples, seconds
 
