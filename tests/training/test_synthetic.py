@@ -117,6 +117,12 @@ def test_under_an_arm_swing_the_answer_is_the_heart_and_not_the_largest_wave(cor
     assert truth["quality"].max() < 0.2
 
 
+def test_bigeminy_counts_its_weak_beats(corpus):
+    _, truth = drawn(Mixture(corpus), {"bigeminy": 100}, seed=0)
+    assert truth["pvc"].nanmean() == 1
+    assert 70 < truth["heart_rate"].nanmedian() < 95
+
+
 def test_saved_heads_give_the_outputs_that_were_trained(corpus):
     torch.manual_seed(0)
     shape, x = Architecture(widths=(4, 4, 4, 4, 8)), corpus.windows.float()

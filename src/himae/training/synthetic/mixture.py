@@ -117,6 +117,10 @@ class Mixture:
         """Slow hearts, which can pass for AF when they swing with deep breathing, or for bigeminy."""
         return self._spoilt(self._any_pulses(rhythms.invented(count, uniform(count, 34, 75))), 0.2)
 
+    def bigeminy(self, count: int) -> Examples:
+        """Hearts in which every other beat is ventricular, which can pass for slow ones with two humps."""
+        return self._spoilt(self._any_pulses(rhythms.bigeminy(count)), 0.2)
+
     def runners(self, count: int) -> Examples:
         """Make a pulse under the strides of a walker or a runner."""
         running = coin(count, 0.6)

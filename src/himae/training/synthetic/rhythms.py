@@ -86,6 +86,18 @@ def invented(count: int, heart_rate: Tensor | None = None) -> Beats:
     return Beats(torch.hstack(times), torch.hstack(kinds))
 
 
+def bigeminy(count: int) -> Beats:
+    """Simulate a ventricular beat after every normal one, each hiding the next sinus beat."""
+    period = 60 / uniform(count, 55, 110)
+    node, coupling = _SinusNode(period), uniform(count, 0.48, 0.8)
+    coupling_jitter = log_uniform(count, 0.01, 0.08)
+    now, times = -LEAD_S - uniform(count, 0, 2) * period, []
+    for _ in range(BEATS // 2):
+        times += [now, now + period * coupling * (1 + coupling_jitter * torch.randn(count, 1))]
+        now = now + node.interval(now) + node.interval(now + period)
+    return Beats(torch.hstack(times), torch.tensor([NORMAL, VENTRICULAR]).repeat(count, BEATS // 2))
+
+
 class _SinusNode:
     """Breathing and blood pressure sway its rate, the more so in a slow, fit heart."""
 
