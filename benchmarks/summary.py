@@ -1,30 +1,33 @@
-"""Time and peak memory of `himae summary` as days and people grow, on simulated recordings.
+"""Time and peak memory of `himae summary` in one process as days and people grow, on simulated recordings.
 
 python benchmarks/summary.py
 """
 
-import shutil
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from scale import made, measure
+from scale import RATE, apart, measure
+
+COHORTS = {  # people, and each one's seconds
+    "5 people, 1 h each": (5, 3600),
+    "50 people, 1 h each": (50, 3600),
+    "200 people, 1 min each": (200, 60),
+    f"7 days at {RATE} Hz": (1, 7 * 86_400),
+}
+OPTIONS = ("--polarity", "up", "--timezone", "Europe/Paris", "--workers", 1)
 
 
 def main() -> None:
     """Print a Markdown table."""
-    print("| `summary` of | Time | Peak memory |\n| --- | --- | --- |")
-    with TemporaryDirectory() as name:
-        folder = Path(name)
-        options = ("--polarity", "up", "--timezone", "Europe/Paris", "--workers", 1)
-        made("make_recording", folder / "hour.csv", 3600, 25)
-        for people in (5, 50):
-            files = [shutil.copy(folder / "hour.csv", folder / f"{person}.csv") for person in range(people)]
-            output = folder / f"{people}-people"
-            measure(f"{people} people, 1 h each", "summary", *files, "-o", output, *options)
-
-        made("make_recording", folder / "week.csv", 7 * 86400, 25)
-        measure("7 days at 25 Hz", "summary", folder / "week.csv", "-o", folder / "week", *options)
-        print(f"\nThe week's page takes {(folder / 'week/report.html').stat().st_size / 1e6:.1f} MB.")
+    print("| `summary` of | Time | Peak memory |\n| --- | --- | --- |", flush=True)
+    largest = 0
+    for title, (people, seconds) in COHORTS.items():
+        with TemporaryDirectory() as name:
+            cohort, output = Path(name, "cohort"), Path(name, "summary")
+            apart("make_cohort", cohort, people, seconds)
+            measure(title, "summary", cohort / "manifest.csv", "-o", output, *OPTIONS)
+            largest = max(largest, *(page.stat().st_size for page in output.rglob("*.html")))
+    print(f"\nThe largest page takes {largest / 1e6:.1f} MB.")
 
 
 if __name__ == "__main__":

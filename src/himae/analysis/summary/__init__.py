@@ -168,7 +168,7 @@ def summaries(
 
 
 def _stacked(summaries: Sequence[Summary]) -> Summary:
-    return Summary(*(pl.concat(getattr(one, name) for one in summaries) for name in TABLES))
+    return Summary(*(pl.concat(getattr(one, name) for one in summaries).rechunk() for name in TABLES))
 
 
 def _append(rows: pl.DataFrame, path: Path, header: bool) -> None:
