@@ -229,8 +229,8 @@ def main():
     for name in himae.__all__:  # which imports it
         getattr(himae, name)
     with TemporaryDirectory() as scratch:
-        small = Inputs(Path(scratch), 5, windows=1, people=12, seen=64, predicted=(1000, 20, 2))
-        large = Inputs(Path(scratch), 1440, windows=2000, people=60, seen=640, predicted=(77_899, 139, 6))
+        small = Inputs(Path(scratch), 5, windows=1, people=24, seen=64, predicted=(1000, 20, 2))
+        large = Inputs(Path(scratch), 1440, windows=2000, people=96, seen=640, predicted=(77_899, 139, 6))
         print("| Command or function | Small input | Time | Large input | Time |\n" + "| --- " * 5 + "|")
         for name, kind, run in ROWS:
             if asked.words and not any(word in name for word in asked.words):
