@@ -14,11 +14,11 @@ import himae
 from himae import Evaluation, Pretraining, Training
 from himae.cli.evaluate import print_evaluation
 from himae.cohorts.splits import pretraining_split
+from himae.cohorts.store import Store
 from himae.nn.comparison import MODELS
 from himae.training.pretraining.loop import fit_masked
 
 RESULTS = BUILD / "results"
-PPG_BP_WINDOW_S = 2.1
 EQUAL_COMPUTE = Training(windows=20_000, batch=32, learning_rate=1e-3, checks=2)
 
 
@@ -28,13 +28,14 @@ def study(name: str, data: Any, labels: list[str], regimes: list[str], **options
     return himae.study(data, labels, RESULTS / name, regimes=regimes, observer=Log(), **options)
 
 
-def ppg_bp_manifest() -> pl.DataFrame:
-    """List PPG-BP. Its people 23 and 24 share a segment, so they get one id, and the split of 23."""
+def ppg_bp() -> Store:
+    """Cut PPG-BP. Its people 23 and 24 share a segment, so they get one id, and the split of 23."""
     folder = DATA.resolve() / "cohorts/ppg-bp"
     manifest = pl.read_csv(folder / "manifest.csv").with_columns(
         pl.col("person_id").replace(24, 23), path=f"{folder}/" + pl.col("path")
     )
-    return manifest.with_columns(pl.col("papagei_split").first().over("person_id"))
+    split = pl.col("papagei_split").first().over("person_id").replace("val", "test")
+    return himae.prepare(manifest.with_columns(split=split), BUILD / "ppg-bp", window=2.1)
 
 
 def clinic() -> Evaluation:
@@ -46,8 +47,7 @@ def clinic() -> Evaluation:
 
 def hypertension() -> Evaluation:
     """Ask the same for hypertension in a second cohort, PPG-BP."""
-    options = {"folds": 5, "window": PPG_BP_WINDOW_S}
-    return study("hypertension", ppg_bp_manifest(), ["hypertension"], ["frozen", "fine-tuned"], **options)
+    return study("hypertension", ppg_bp(), ["hypertension"], ["frozen", "fine-tuned"], folds=5)
 
 
 def probes() -> Evaluation:
@@ -62,9 +62,7 @@ def wrist() -> Evaluation:
 
 def papagei_split() -> Evaluation:
     """Follow PaPaGei's protocol on PPG-BP: fit on its training people, and score all the others together."""
-    manifest = ppg_bp_manifest().with_columns(split=pl.col("papagei_split").replace("val", "test"))
-    labels = ["above_normal", "sbp", "dbp", "heart_rate"]
-    return study("papagei-split", manifest, labels, ["frozen"], window=PPG_BP_WINDOW_S)
+    return study("papagei-split", ppg_bp(), ["above_normal", "sbp", "dbp", "heart_rate"], ["frozen"])
 
 
 def regimes() -> Evaluation:

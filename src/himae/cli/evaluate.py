@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
     from himae.evaluation import Evaluation
 
-Positive = Annotated[
+PositiveClasses = Annotated[
     list[str] | None,
     Option(metavar="CLASS", help="The positive class of a label in words, or LABEL=CLASS. Repeat for more."),
 ]
@@ -112,7 +112,7 @@ def validate(
             show_default="screen",
         ),
     ] = None,
-    positive: Positive = None,
+    positive: PositiveClasses = None,
     by: Annotated[
         list[str] | None,
         Option(metavar="COLUMN", help="Compare groups: a column, device or month. Repeat for more."),

@@ -8,7 +8,7 @@ from typer import Option
 import himae
 from himae.cli import options as o
 from himae.cli.console import reporting, say, show
-from himae.cli.evaluate import Positive, Seed, print_evaluation, say_written
+from himae.cli.evaluate import PositiveClasses, Seed, print_evaluation, say_written
 from himae.report.cells import counted, estimate
 from himae.training.settings import BUDGETS, REGIMES, SPECIFICITY, Training
 
@@ -33,7 +33,7 @@ def calibrate(
     sensitivity: Annotated[
         float | None, Option(metavar="SHARE", help="A target in place of the specificity.")
     ] = None,
-    positive: Positive = None,
+    positive: PositiveClasses = None,
     seed: Seed = 0,
     overwrite: o.Overwrite = False,
     reading: o.Reading,
@@ -78,7 +78,7 @@ def train(
         ),
     ] = None,
     model: o.ModelName = None,
-    positive: Positive = None,
+    positive: PositiveClasses = None,
     split: o.SplitColumn = None,
     specificity: Annotated[
         float, Option(help="The least that thresholds reach on validation.")
@@ -142,7 +142,7 @@ def study(
     stages: Annotated[bool, Option(help="Probe each encoder stage.")] = True,
     folds: Annotated[int | None, Option(help="Cross-validate by participant, in place of one split.")] = None,
     split: o.SplitColumn = None,
-    positive: Positive = None,
+    positive: PositiveClasses = None,
     covariates: Annotated[
         list[str] | None,
         Option("--covariate", metavar="COLUMN", help="What PPG must add to.", show_default="age, sex"),

@@ -10,9 +10,9 @@ import polars as pl
 
 from himae.errors import InputError, UsageError
 from himae.evaluation import curves, performance
-from himae.evaluation.folder import Evaluation
 from himae.evaluation.operating import FalseAlerts, OperatingPoints, flagged_negatives
 from himae.evaluation.predictions import covariate, read_predictions
+from himae.evaluation.results import Evaluation
 from himae.evaluation.scored import Pair, Row, ScoredSet
 from himae.evaluation.subgroups import subgroups
 from himae.evaluation.tasks import Task, split_tasks

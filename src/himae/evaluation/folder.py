@@ -1,14 +1,12 @@
-"""An evaluation's folder: its tables, its report, and how to tell them from a user's files."""
+"""The files of an evaluation's folder, and how to tell them from a user's own."""
 
 from os import PathLike
 from pathlib import Path
 
 from himae.evaluation.predictions import REQUIRED
-from himae.evaluation.results import Results
 from himae.evaluation.schemas import SCHEMAS
-from himae.output import Kind, claim, column_names, table_with, text_with, write_table
+from himae.output import Kind, column_names, table_with, text_with
 
-ALWAYS_SAVED = ("auroc", "comparisons", "operating_points")
 TELLING_COLUMNS = 5  # a table is recognised by this many of its first columns
 PREDICTIONS = "predictions.csv"
 
@@ -41,36 +39,3 @@ FOLDER_WITH_PREDICTIONS = EVALUATION_FOLDER | {
 def data_files(data: object) -> list[Path]:
     """List the file that a job reads, which its results must not replace. Data in memory has none."""
     return [Path(data)] if isinstance(data, str | PathLike) else []
-
-
-class Evaluation(Results):
-    """What `evaluate`, `validate` and `study` return: each result table as an attribute, and `save`."""
-
-    def save(self, folder: str | PathLike[str], report: bool = True, *, overwrite: bool = False) -> None:
-        """Write a CSV file for each table, and delete those of an earlier evaluation that this one lacks.
-
-        Parameters
-        ----------
-        folder
-            Where to write.
-        report
-            Also write `report.html` and its `figures/`.
-        overwrite
-            Replace files of those names that himae did not write.
-
-        Raises
-        ------
-        UsageError
-            If a file that is not an earlier result would be replaced.
-        """
-        claimed = claim(folder, EVALUATION_FOLDER, overwrite)
-        for name, table in self.tables.items():
-            if len(table) or name in ALWAYS_SAVED:
-                write_table(table, Path(folder, f"{name}.csv"))
-        if report:
-            from himae.report.study import write_report  # matplotlib is slow to import
-
-            write_report(
-                self.tables, Path(folder), resamples=self.resamples, seed=self.seed, window_s=self.window_s
-            )
-        claimed.remove_stale()

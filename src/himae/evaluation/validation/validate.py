@@ -19,7 +19,7 @@ from himae.cohorts.prepare import Data
 from himae.cohorts.targets import Positive, targets_for
 from himae.errors import InputError, UsageError
 from himae.evaluation.analysis import SPECIFICITIES, Statistics, analyse_tasks
-from himae.evaluation.folder import FOLDER_WITH_PREDICTIONS, PREDICTIONS, Evaluation, data_files
+from himae.evaluation.folder import FOLDER_WITH_PREDICTIONS, PREDICTIONS, data_files
 from himae.evaluation.labels import (
     head_to_judge,
     label_columns,
@@ -30,6 +30,7 @@ from himae.evaluation.labels import (
 from himae.evaluation.leaks import has_seen_any, require_unseen
 from himae.evaluation.notes import Notebook
 from himae.evaluation.predictions import OWN_THRESHOLD, REQUIRED, read_predictions
+from himae.evaluation.results import Evaluation
 from himae.evaluation.scored import Row
 from himae.evaluation.subgroups import groups_of
 from himae.evaluation.tasks import Method, Task, split_tasks
