@@ -57,6 +57,24 @@ def test_steps_alone_give_no_confident_rate(oracle, bump):
     assert not (timeline.heart_rate_sd < 9).any()
 
 
+@pytest.mark.parametrize("stride", [165, 85], ids=["steps", "arms"])
+def test_the_heart_is_the_line_that_the_stride_does_not_explain(oracle, bump, stride):
+    truth = oracle(regular(135, 0, 120), 120, noise=[(0, 200)], logits=lambda _: bump(stride, 0.05))
+    assert truth.timeline(beats=False).heart_rate == pytest.approx(135, abs=4)
+
+
+def test_a_walkers_steps_do_not_outvote_the_network(oracle, bump):
+    truth = oracle(regular(110, 0, 120), 120, noise=[(0, 200)], logits=lambda _: bump(88))
+    assert truth.timeline(beats=False).heart_rate == pytest.approx(88, abs=4)
+
+
+def test_one_noisy_window_with_a_peak_is_no_pulse(oracle, bump):
+    def logits(start_s):
+        return bump(90) if start_s == 50 else 0.2 * bump(90)
+
+    assert np.isnan(oracle([], 120, noise=[(0, 200)], logits=logits).timeline().heart_rate).all()
+
+
 def test_a_heart_that_climbs_to_the_rate_of_the_steps_is_followed(oracle, bump):
     def bpm(start_s):
         return np.minimum(90 + 0.5 * start_s, 170)
@@ -152,6 +170,7 @@ def test_a_model_gets_what_its_heads_allow(oracle):
     [
         ([SINUS] * 6 + [AF] * 6 + [SINUS] * 9, [(60, 120)]),
         ([SINUS, SINUS, AF, AF] * 20, []),
+        ([SINUS] * 3 + [np.nan] * 2 + [AF] * 4, [(40, 90)]),
         ([SINUS] * 3 + [AF] * 3 + [SINUS] * 6, [(30, 60)]),
         ([AF, AF, AF, SINUS] * 10 + [AF], [(0, 410)]),
         ([AF] * 6 + [np.nan] * 12 + [AF] * 2, [(0, 200)]),

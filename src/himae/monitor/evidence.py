@@ -86,5 +86,5 @@ def gather(
         column, threshold = gate
         windows["noisy"] |= outputs.scores[:, column] < threshold
     if config.pulse:
-        weigh_rates(windows, outputs.heart_rate_logits, outputs.frames)
+        weigh_rates(windows, outputs.heart_rate_logits, outputs.frames, outputs.wave)
     return Evidence(windows, outputs.frames, outputs.wave)

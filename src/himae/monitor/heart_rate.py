@@ -6,14 +6,13 @@ from numpy.typing import NDArray
 from himae.monitor import native
 
 
-def weigh_rates(windows: NDArray[np.void], logits: NDArray, frames: NDArray) -> None:
-    """Fill in what each of these `native.WINDOW`s says of the rate. Only frames of 10 s are used."""
-    logits, frames = native.with_contiguous_rows(logits), native.with_contiguous_rows(frames)
-    logit_rows = native.row_addresses(logits)
-    frame_rows = native.row_addresses(frames) * (frames.shape[1] == native.FRAMES)
-    native.library().himae_weigh_windows(
-        len(windows), windows.ctypes.data, logit_rows.ctypes.data, frame_rows.ctypes.data
-    )
+def weigh_rates(windows: NDArray[np.void], logits: NDArray, frames: NDArray, wave: NDArray) -> None:
+    """Fill in what each of these `native.WINDOW`s says of the rate."""
+    outputs = [native.with_contiguous_rows(array) for array in (logits, frames, wave)]
+    rows = np.array([native.row_addresses(array) for array in outputs])
+    if (frames.shape[1], wave.shape[1]) != (native.FRAMES, native.WAVE):
+        rows[1:] = 0  # windows of another length have only their bins read
+    native.library().himae_weigh_windows(len(windows), windows.ctypes.data, *(r.ctypes.data for r in rows))
 
 
 def smooth_rates(windows: NDArray[np.void], seconds: float) -> NDArray[np.void]:

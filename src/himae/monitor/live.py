@@ -12,11 +12,9 @@ from himae.monitor import native
 from himae.monitor.beats import finds_beats
 from himae.monitor.episodes import AF, af_threshold
 from himae.monitor.evidence import Outputs
-from himae.signal.windows import Status
 
 EVENTS = (None, "episode_started", "episode_ended")
 SAMPLES_PER_CALL = 1024
-NOISY = int(Status.NOISY)
 
 
 class Span(Structure):
@@ -132,10 +130,10 @@ class LiveTracker:
         threshold = af_threshold(config)
         self._af_column = None if threshold is None else config.outputs.index(AF)
         self._steps.himae_tracker_init(self._state, config.conditioning.seconds, threshold or 0, beats)
-        self._has_pulse, self._has_frames, self._beats = bool(config.pulse), finds_beats(config), beats
+        self._has_pulse, self._has_frames = bool(config.pulse), finds_beats(config)
         self._logits = np.zeros(native.BINS, np.float32)
         self._frames = np.zeros((native.FRAMES, 4), np.float32)
-        self._wave = np.zeros(4 * native.FRAMES, np.float32)
+        self._wave = np.zeros(native.WAVE, np.float32)
         pulse_outputs = (self._logits, self._frames, self._wave) if config.pulse else ()
         self._evidence = _Evidence(0, np.nan, *(array.ctypes.data for array in pulse_outputs))
         self._update = Update()
@@ -153,9 +151,8 @@ class LiveTracker:
                 self._evidence.af = outputs.scores[0, self._af_column]
             if self._has_pulse:
                 self._logits[:] = outputs.heart_rate_logits[0]
-            if self._beats or (self._has_frames and status == NOISY):
+            if self._has_frames:
                 self._frames[:] = outputs.frames[0]
-            if self._beats:
                 self._wave[:] = outputs.wave[0]
         self._steps.himae_tracker_add(self._state, addressof(span), self._evidence_at, self._update_at)
         return self._update

@@ -9,20 +9,27 @@ import numpy as np
 from numpy.typing import NDArray
 
 LIBRARY = Path(__file__).with_name("monitor.so")
-BINS, FRAMES, MOST_BEATS = 64, 250, 96
+BINS, FRAMES, WAVE, MOST_BEATS = 64, 250, 1000, 96
 KINDS = ("normal", "pvc", "pac")
 
 RATE = np.dtype([("bpm", "f4"), ("sd", "f4")])
-BELIEF = np.dtype([("time_s", "f8"), ("noisy", "i4"), ("unseen_s", "f4"), ("probability", "f4", (2, BINS))])
+BELIEF = np.dtype([("time_s", "f8"), ("calm", "f4"), ("unseen_s", "f4"), ("probability", "f4", (2, BINS))])
 EPISODE = np.dtype([("start_s", "f8"), ("end_s", "f8"), ("scored_s", "f8")])
-_RATE_EVIDENCE = [("likelihood", "f4", BINS), ("noisy", "i4"), ("has_trace", "i4"), ("is_plain", "i4")]
-WINDOW = np.dtype([("start_s", "f8"), ("begin_s", "f8"), ("end_s", "f8"), *_RATE_EVIDENCE], align=True)
+WINDOW = np.dtype(
+    [
+        *((name, "f8") for name in ("start_s", "begin_s", "end_s")),
+        ("noisy", "i8"),
+        ("likelihood", "f4", (2, BINS)),
+        *((name, "f4") for name in ("calm", "sighting_s")),
+        *((name, "i4") for name in ("has_trace", "wants_halfway")),
+    ]
+)
 BEAT = np.dtype(
     [("time_s", "f8"), ("interval_ms", "f4"), ("confidence", "f4"), ("kind", "i4"), ("scored", "i4")]
 )
 
 _ARGUMENTS = {
-    "himae_weigh_windows": (c_int, c_void_p, c_void_p, c_void_p),
+    "himae_weigh_windows": (c_int, c_void_p, c_void_p, c_void_p, c_void_p),
     "himae_smooth_rates": (c_int, c_void_p, c_double, c_void_p, c_void_p),
     "himae_find_episodes": (c_int, c_void_p, c_void_p, c_double, c_double, c_void_p),
     "himae_find_beats": (c_void_p, c_int, c_void_p, c_void_p, c_void_p, c_void_p, c_void_p),

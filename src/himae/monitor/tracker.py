@@ -42,7 +42,7 @@ class Timeline:
 class Tracker:
     """Takes the windows of a recording's table, block by block and in order, and gives its `Timeline`.
 
-    It asks `look` for overlapping windows where they pay: halfway after a noisy one with a trace of a pulse
+    It asks `look` for overlapping windows where they pay: halfway after one with a pulse under motion
     and, for `beats`, halfway after every one. Heart rate and episodes do not depend on `beats`.
     """
 
@@ -71,7 +71,7 @@ class Tracker:
             self._af_scores.append(outputs.scores[~noisy, self._config.outputs.index(AF)])
         if not self._config.pulse:
             return
-        after_noise = rows.windows["start_s"][noisy & (rows.windows["has_trace"] != 0)] + self._seconds / 2
+        after_noise = rows.windows["start_s"][rows.windows["wants_halfway"] != 0] + self._seconds / 2
         parts = [rows] if len(rows.windows) else []
         parts += self._evidence_at(after_noise)
         self._rate_windows += [part.windows for part in parts]

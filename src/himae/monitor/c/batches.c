@@ -29,15 +29,17 @@ HIMAE_STEP int himae_is_ordinary(const double *raw, int samples, double rate) {
 
 typedef struct {
     double start_s, begin_s, end_s;
+    int64_t noisy;
     himae_rate_evidence of_rate;
 } window;
 
 static const float *at(uint64_t address) { return (const float *)(uintptr_t)address; }
 
-/* Fill in each window's `of_rate`, given its `noisy`. `logits` and `frames` hold the address of each window's. */
-HIMAE_STEP void himae_weigh_windows(int count, window *windows, const uint64_t *logits, const uint64_t *frames) {
+/* Fill in each window's `of_rate`. The other arrays hold the address of each window's outputs. */
+HIMAE_STEP void himae_weigh_windows(int count, window *windows, const uint64_t *logits, const uint64_t *frames,
+                                    const uint64_t *waves) {
     for (int i = 0; i < count; i++)
-        himae_weigh_rates(at(logits[i]), at(frames[i]), windows[i].of_rate.noisy, &windows[i].of_rate);
+        himae_weigh_rates(at(logits[i]), at(frames[i]), at(waves[i]), (int)windows[i].noisy, &windows[i].of_rate);
 }
 
 /* Heart rate from past and future: the same filter runs forward, then backward. `past` is scratch space. */
@@ -45,14 +47,14 @@ HIMAE_STEP void himae_smooth_rates(int count, const window *windows, double seco
                                    himae_rate *rates) {
     himae_belief belief = {0};
     for (int i = 0; i < count; i++) {
-        himae_belief_move(&belief, windows[i].start_s, windows[i].of_rate.noisy);
+        himae_belief_move(&belief, windows[i].start_s, windows[i].of_rate.calm);
         himae_belief_observe(&belief, &windows[i].of_rate);
         past[i] = belief;
     }
     belief = (himae_belief){0};
     for (int i = count - 1; i >= 0; i--) {
         float stretch = (float)((windows[i].end_s - windows[i].begin_s) / seconds);
-        himae_belief_move(&belief, windows[i].start_s, windows[i].of_rate.noisy);
+        himae_belief_move(&belief, windows[i].start_s, windows[i].of_rate.calm);
         himae_belief_join(&past[i], &belief);
         rates[i] = himae_belief_rate(&past[i], &windows[i].of_rate, stretch);
         himae_belief_observe(&belief, &windows[i].of_rate);
@@ -81,6 +83,6 @@ HIMAE_STEP int himae_find_beats(himae_beats *beats, int count, const window *win
     int written = 0;
     for (int i = 0; i < count; i++)
         written += himae_beats_add(beats, windows[i].begin_s, windows[i].end_s, at(frames[i]), at(waves[i]),
-                                   windows[i].of_rate.noisy, rates[i].bpm, found + written);
+                                   (int)windows[i].noisy, rates[i].bpm, found + written);
     return written;
 }

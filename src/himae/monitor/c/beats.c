@@ -4,7 +4,6 @@
 #include "maths.h"
 #include "monitor.h"
 
-enum { BEAT, PVC, PAC, CLEAN, OUTPUTS = HIMAE_FRAME_OUTPUTS }; /* the network's logits for a frame */
 enum {
     FRAME_RATE = HIMAE_FRAME_RATE,
     WAVE = HIMAE_FRAMES * HIMAE_WAVE_PER_FRAME,
@@ -30,7 +29,7 @@ static const float EARLY_PENALTY = 1.0f;
 static const float CLEAN_IF_SCORED = 0.5f; /* the logit that a trusted beat needs */
 static const float CLEAN_IF_NOISY = 2.0f;
 static const float TRUSTED_CONFIDENCE = 0.5f;
-static const float PVC_MARGIN = 0.0f;
+static const float PVC_MARGIN = 0.3f;
 static const float PAC_MARGIN = 0.0f;
 
 /* The upstroke is exact on a clean pulse, and the votes are steadier in noise. A beat's time lies between them. */
@@ -55,6 +54,10 @@ static float between(const float *values, int stride, float position) {
     return low + (position - (float)below) * (high - low);
 }
 
+static float logit_at(const float *frames, int output, float position) {
+    return between(frames + output, HIMAE_FRAME_OUTPUTS, position);
+}
+
 /* ---- Voting ---- */
 
 static void vote(himae_beats *beats, double begin_s, double end_s, const float *frames, const float *wave,
@@ -73,10 +76,10 @@ static void vote(himae_beats *beats, double begin_s, double end_s, const float *
         float inside = clamp(position, 0, HIMAE_FRAMES - 1.001f);
         float weight = smaller((smaller(inside, HIMAE_FRAMES - 1 - inside) + 1) / EDGE_FRAMES, 1);
         frame->weight += weight;
-        frame->beat += weight * sigmoid(between(frames + BEAT, OUTPUTS, inside));
-        frame->pvc += weight * between(frames + PVC, OUTPUTS, inside);
-        frame->pac += weight * between(frames + PAC, OUTPUTS, inside);
-        frame->clean += weight * between(frames + CLEAN, OUTPUTS, inside);
+        frame->beat += weight * sigmoid(logit_at(frames, HIMAE_FRAME_BEAT, inside));
+        frame->pvc += weight * logit_at(frames, HIMAE_FRAME_PVC, inside);
+        frame->pac += weight * logit_at(frames, HIMAE_FRAME_PAC, inside);
+        frame->clean += weight * logit_at(frames, HIMAE_FRAME_CLEAN, inside);
         frame->scored += noisy ? 0 : weight;
         frame->has_rate += is_number(bpm) ? weight : 0;
         frame->bpm += is_number(bpm) ? weight * bpm : 0;

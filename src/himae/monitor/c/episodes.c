@@ -7,15 +7,17 @@
 
 /* The evidence of 10 s is the score's logit above the threshold's, clipped so that it takes 30 s to begin an
  * episode. It takes longer to end one, since AF has stretches that happen to look regular. */
-static const float MOST_FOR = 2.0f;
-static const float MOST_AGAINST = 2.5f;
+static const float MOST_FOR = 3.0f;
+static const float MOST_AGAINST = 4.0f;
 static const float MOST_AGAINST_AN_EPISODE = 1.0f;
-static const float CERTAIN = 5.0f;
+static const float CERTAIN = 7.0f;
+static const float MARGIN_TO_BEGIN = 0.0f;
 static const float FIRST_LEVEL = 0.9f;
 
 /* Evidence for a new episode fades while nothing is scored, and an episode ends if that lasts too long. */
 static const float FADING_PER_S = 0.02f;
 static const float LONGEST_SILENCE_S = 600;
+static const float LONGEST_SPLIT_S = 50;
 
 static void start_afresh(himae_episodes *episodes) {
     episodes->level = FIRST_LEVEL;
@@ -48,18 +50,24 @@ static int settle_as_other(himae_episodes *episodes) {
     return event;
 }
 
+/* AF that is first seen after a short silence began somewhere in it: in the middle, to a whole window. */
+static float lead(const himae_episodes *episodes, float silence_s) {
+    if (!(silence_s <= LONGEST_SPLIT_S)) return 0;
+    return episodes->seconds * (float)(int)(silence_s / episodes->seconds / 2 + 0.01f);
+}
+
 int himae_episodes_add(himae_episodes *episodes, double start_s, float score) {
     float silence_s = (float)(start_s - episodes->undecided.end_s);
     if (!episodes->in_episode && episodes->undecided.scored_s > 0) {
         episodes->level -= FADING_PER_S * silence_s;
         if (episodes->level <= 0) settle_as_other(episodes);
     }
-    if (episodes->undecided.scored_s == 0) episodes->undecided.start_s = start_s;
+    if (episodes->undecided.scored_s == 0) episodes->undecided.start_s = start_s - lead(episodes, silence_s);
     episodes->undecided.end_s = start_s + episodes->seconds;
     episodes->undecided.scored_s += episodes->seconds;
 
     float most_against = episodes->in_episode ? MOST_AGAINST_AN_EPISODE : MOST_AGAINST;
-    float evidence = clamp(logit(score) - episodes->threshold_logit, -most_against, MOST_FOR);
+    float evidence = clamp(logit(score) - episodes->threshold_logit - (episodes->in_episode ? 0 : MARGIN_TO_BEGIN), -most_against, MOST_FOR);
     episodes->level += evidence * episodes->seconds / 10;
     if (episodes->level >= CERTAIN) return settle_as_af(episodes);
     if (episodes->level <= 0) return settle_as_other(episodes);

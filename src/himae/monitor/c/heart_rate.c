@@ -1,55 +1,66 @@
 /* Heart rate as a distribution over the network's bins, which lie evenly in log rate.
  *
- * A runner's steps can pass for a pulse for minutes on end, so the model has a second hidden state: whether the
- * network follows the heart or the steps. Under motion the steps may begin at once, but the heart cannot leap. */
+ * A runner's stride can pass for a pulse for minutes on end, so the model has a second hidden state: whether the
+ * network follows the heart or the stride. Under motion a stride may begin at once, but the heart cannot leap.
+ *
+ * A window is calm, from 0 to 1, as far as it passes the gate and its frames are clean. Settings that come in pairs
+ * are blended by that. */
 #include "maths.h"
 #include "monitor.h"
 
-enum { HEART, STEPS };
+enum { HEART, STRIDE };
 
 static const float LOWEST_BPM = 25, BIN_WIDTH = 0.03590100f; /* log(240 / 25) / 63 */
+static const float LEAST_CALM_CLEAN = 0.75f, FULLY_CALM_CLEAN = 0.9f;
 
-/* The rate takes a Laplace step. Between clean windows it may also jump anywhere, as in a sudden tachycardia. */
-static const float STEP_IN_10_S = 0.05f;
-static const float CLEAN_JUMPS_IN_10_S = 0.05f;
-static const float NOISY_JUMPS_IN_10_S = 1e-9f;
-static const float CLEAN_SWITCHES_IN_10_S = 0.001f; /* between following the heart and the steps */
-static const float NOISY_SWITCHES_IN_10_S = 0.03f;
+/* The rate drifts. Between calm windows it may also jump anywhere, as in a sudden tachycardia. All are per 10 s. */
+static const float DRIFT = 0.05f;
+static const float CALM_JUMPS = 0.05f, NOISY_JUMPS = 1e-9f;
+static const float CALM_SWITCHES = 0.001f, NOISY_SWITCHES = 0.02f; /* between the two hidden states */
 static const float FORGOTTEN_AFTER_S = 120;
 
-/* A noisy window's two opinions, its bins and the rhythm of its frames, are each floored and softened by a power:
- * they are not independent, and neighbours under one motion repeat one error. */
-static const float CLEAN_FLOOR = 1e-5f;
-static const float NOISY_FLOOR = 0.3f; /* of the mean over the bins */
-static const float BINS_POWER = 0.4f;
-static const float RHYTHM_POWER = 0.5f;
-static const float FAINTEST_RHYTHM = 0.1f; /* the power of a sway of 0.004 in the beat probability */
+/* Under noise a window has two opinions, its bins and the rhythm of its frames. Each is floored and softened by a
+ * power: they are not independent, and neighbours under one motion repeat one error. */
+static const float CALM_FLOOR = 3e-4f, NOISY_FLOOR = 0.4f; /* of the mean over the bins */
+static const float BINS_POWER = 0.35f, RHYTHM_POWER = 0.55f;
+static const float FAINTEST_POWER = 0.1f; /* in a spectrum: that of a sway of 0.004 */
 
-/* Steps explain a peak in these bins (135 to 190 a minute) this well, and leave the heart near a runner's rate. */
-enum { SLOWEST_STEPS = 47, FASTEST_STEPS = 56, RUNNERS_HEART = 48 };
-static const float NOISY_STEPS_FIT = 0.53f;
-static const float CLEAN_STEPS_FIT = 0.03f;
-static const float RUNNERS_PULL = 1.0f; /* per squared log ratio of rates */
+/* A stride explains a peak at the rate of the steps, or of the arms an octave below. The heart is then near a
+ * runner's rate, and likeliest where the wave has a line that the stride does not explain. */
+enum {
+    SLOWEST_ARMS = 31, FASTEST_ARMS = 37,   /* bins: 76 to 94 a minute */
+    SLOWEST_STEPS = 47, FASTEST_STEPS = 56, /* 135 to 187 */
+    SLOWEST_LINE = 33, FASTEST_LINE = 58,   /* 82 to 200 */
+    FASTEST_WALK = 44,                      /* 121 */
+    RUNNERS_HEART = 49,                     /* 145 */
+    OCTAVE = 19,
+};
+static const float CALM_STRIDE_FIT = 0.05f, NOISY_STRIDE_FIT = 0.47f;
+static const float RUNNERS_PULL = 0.8f; /* per squared log ratio of rates */
+static const float LINE_FLOOR = 1.0f, STRONGEST_LINE = 8; /* of the mean over the bins */
 
-static const float LARGEST_RELATIVE_SD = 0.2f;
+/* The network learns a bell around the true rate, and that much of its spread is no doubt. */
+static const float BELL_SD = 0.02f, LEAST_RELATIVE_SD = 0.008f, LARGEST_RELATIVE_SD = 0.2f;
 
-/* Noise has peaks too. So a rate needs a trace of a pulse in its own window, and a plain one not long from it.
- * In a noisy window, both are judged by the probability of the likeliest bin. */
-static const float TRACE_PEAK = 0.04f;
-static const float PLAIN_PEAK = 0.2f;
-static const float LONGEST_UNSEEN_S = 60;
+/* Noise has peaks too. So a rate needs a trace of a pulse in its own window, and plain sightings not long from it:
+ * one window that passes the gate, or several noisy ones. The sign of a pulse is the probability of the
+ * likeliest bin, plus the share of the frames that are clean. */
+static const float TRACE_SIGN = 0.045f, PLAIN_SIGN = 0.3f;
+static const float LONGEST_UNSEEN_S = 60, NEVER_SEEN_S = 90, NOISY_SIGHTING_S = 25;
 
+static float blend(float noisy, float calm, float share) { return noisy * raised(calm / noisy, share); }
 static float bpm_at(float bin) { return LOWEST_BPM * exponential(bin * BIN_WIDTH); }
 
-static float highest(const float *values, int count) {
-    float most = values[0];
-    for (int i = 1; i < count; i++) most = larger(most, values[i]);
-    return most;
+static int likeliest(const float *values, int first, int last) {
+    int best = first;
+    for (int i = first; i <= last; i++)
+        if (values[i] > values[best]) best = i;
+    return best;
 }
 
-static float sum(const float *values) {
+static float sum(const float *values, int count) {
     float total = 0;
-    for (int i = 0; i < HIMAE_BINS; i++) total += values[i];
+    for (int i = 0; i < count; i++) total += values[i];
     return total;
 }
 
@@ -59,55 +70,106 @@ static void scale(float *values, float factor) {
 
 /* ---- What one window says ---- */
 
-/* The power of the tapered beat probabilities at each bin's rate, by Goertzel's recurrence. */
-static void rhythm_power(const float *frames, float *power) {
-    float beat[HIMAE_FRAMES], mean = 0;
-    for (int t = 0; t < HIMAE_FRAMES; t++) beat[t] = sigmoid(frames[t * HIMAE_FRAME_OUTPUTS]);
-    for (int t = 0; t < HIMAE_FRAMES; t++) mean += beat[t] / HIMAE_FRAMES;
-
+/* The power of a tapered series of frames at each bin's rate, by Goertzel's recurrence. */
+static void spectrum(const float *series, float *power) {
     float gain[HIMAE_BINS], last[HIMAE_BINS] = {0}, before[HIMAE_BINS] = {0};
+    float mean = sum(series, HIMAE_FRAMES) / HIMAE_FRAMES;
     for (int i = 0; i < HIMAE_BINS; i++) gain[i] = 2 * cosine(TAU * bpm_at((float)i) / (60 * HIMAE_FRAME_RATE));
     for (int t = 0; t < HIMAE_FRAMES; t += 2) { /* two steps at once, so that the arrays need not swap */
         float taper = (float)((t + 1) * (HIMAE_FRAMES - t - 1)) * (4.f / (HIMAE_FRAMES * HIMAE_FRAMES));
-        float first = taper * (beat[t] - mean), second = taper * (beat[t + 1] - mean);
+        float first = taper * (series[t] - mean), second = taper * (series[t + 1] - mean);
         for (int i = 0; i < HIMAE_BINS; i++) {
             before[i] = first + gain[i] * last[i] - before[i];
             last[i] = second + gain[i] * before[i] - last[i];
         }
     }
     for (int i = 0; i < HIMAE_BINS; i++)
-        power[i] = last[i] * last[i] + before[i] * before[i] - gain[i] * last[i] * before[i] + FAINTEST_RHYTHM;
+        power[i] = last[i] * last[i] + before[i] * before[i] - gain[i] * last[i] * before[i] + FAINTEST_POWER;
 }
 
-static void multiply_softly(float *likelihood, const float *opinion, float power) {
-    float floor = NOISY_FLOOR * sum(opinion) / HIMAE_BINS;
-    for (int i = 0; i < HIMAE_BINS; i++) likelihood[i] *= exponential(power * logarithm(opinion[i] + floor));
+static void probabilities(const float *frames, int output, float *series) {
+    for (int t = 0; t < HIMAE_FRAMES; t++) series[t] = sigmoid(frames[t * HIMAE_FRAME_OUTPUTS + output]);
 }
 
-void himae_weigh_rates(const float *logits, const float *frames, int noisy, himae_rate_evidence *evidence) {
-    float opinion[HIMAE_BINS], *likelihood = evidence->likelihood, top = highest(logits, HIMAE_BINS);
-    for (int i = 0; i < HIMAE_BINS; i++) opinion[i] = exponential(logits[i] - top);
-    evidence->noisy = noisy;
-    float peak = 1 / sum(opinion);
-    evidence->has_trace = !noisy || peak >= TRACE_PEAK;
-    evidence->is_plain = !noisy || peak >= PLAIN_PEAK;
-    for (int i = 0; i < HIMAE_BINS; i++) likelihood[i] = noisy ? 1 : opinion[i] + CLEAN_FLOOR;
-    if (!noisy || !evidence->has_trace) return;
+static void multiply_softly(float *likelihood, const float *opinion, float floor, float power) {
+    floor *= sum(opinion, HIMAE_BINS) / HIMAE_BINS;
+    for (int i = 0; i < HIMAE_BINS; i++) likelihood[i] *= raised(opinion[i] + floor, power);
+}
 
-    multiply_softly(likelihood, opinion, BINS_POWER);
-    if (frames) {
-        rhythm_power(frames, opinion);
-        multiply_softly(likelihood, opinion, RHYTHM_POWER);
+/* How the lines in the wave's slope favour each bin, with a mean of 1, once a stride at `steps` is left out. */
+static void weigh_lines(const float *wave, int steps, float *favour) {
+    float slope[HIMAE_FRAMES], counts[HIMAE_BINS], power[HIMAE_BINS], total = 0;
+    for (int t = 0; t < HIMAE_FRAMES; t++) slope[t] = wave[HIMAE_WAVE_PER_FRAME * t + 3] - wave[HIMAE_WAVE_PER_FRAME * t];
+    spectrum(slope, power);
+    for (int i = 0; i < HIMAE_BINS; i++) {
+        int is_stride = magnitude(i - steps) <= 2 || magnitude(i + OCTAVE - steps) <= 4;
+        counts[i] = i >= SLOWEST_LINE && i <= FASTEST_LINE && !is_stride;
+        power[i] *= counts[i];
     }
-    scale(likelihood, 1 / highest(likelihood, HIMAE_BINS));
+    float count = sum(counts, HIMAE_BINS), mean = sum(power, HIMAE_BINS) / count;
+    for (int i = 0; i < HIMAE_BINS; i++) favour[i] = square_root(smaller(power[i] / mean, STRONGEST_LINE) + LINE_FLOOR);
+    for (int i = 0; i < HIMAE_BINS; i++) total += counts[i] * favour[i];
+    for (int i = 0; i < HIMAE_BINS; i++) favour[i] = counts[i] ? favour[i] * count / total : 1;
+}
+
+static void weigh_stride(const float *wave, himae_rate_evidence *evidence) {
+    const float *of_heart = evidence->likelihood[HEART];
+    int arms = likeliest(of_heart, SLOWEST_ARMS, FASTEST_ARMS), steps = likeliest(of_heart, SLOWEST_STEPS, FASTEST_STEPS);
+    int is_arms = of_heart[arms] > of_heart[steps];
+    float explained = larger(of_heart[arms], of_heart[steps]), favour[HIMAE_BINS];
+    for (int i = 0; i < HIMAE_BINS; i++) favour[i] = 1;
+    if (wave && evidence->calm < 1) weigh_lines(wave, is_arms ? arms + OCTAVE : steps, favour);
+
+    float fit = blend(NOISY_STRIDE_FIT, CALM_STRIDE_FIT, evidence->calm);
+    for (int i = 0; i < HIMAE_BINS; i++) {
+        /* A peak among the arms' rates is as often a walker's heart, and the other line the steps. */
+        float line = is_arms && i <= FASTEST_WALK ? smaller(favour[i], 1) : favour[i];
+        float distance = BIN_WIDTH * (float)(i - RUNNERS_HEART);
+        evidence->likelihood[STRIDE][i] = fit * larger(of_heart[i], explained * line) / (1 + RUNNERS_PULL * distance * distance);
+    }
+}
+
+void himae_weigh_rates(const float *logits, const float *frames, const float *wave, int noisy,
+                       himae_rate_evidence *evidence) {
+    float opinion[HIMAE_BINS], series[HIMAE_FRAMES], clean = !noisy;
+    if (frames) {
+        probabilities(frames, HIMAE_FRAME_CLEAN, series);
+        clean = sum(series, HIMAE_FRAMES) / HIMAE_FRAMES;
+    }
+    float top = logits[likeliest(logits, 0, HIMAE_BINS - 1)];
+    for (int i = 0; i < HIMAE_BINS; i++) opinion[i] = exponential(logits[i] - top);
+    float sign = 1 / sum(opinion, HIMAE_BINS) + clean;
+    float calm = noisy ? 0 : clamp((clean - LEAST_CALM_CLEAN) / (FULLY_CALM_CLEAN - LEAST_CALM_CLEAN), 0, 1);
+    evidence->calm = calm;
+    evidence->has_trace = !noisy || sign >= TRACE_SIGN;
+    evidence->sighting_s = sign < PLAIN_SIGN ? 0 : noisy ? NOISY_SIGHTING_S : NEVER_SEEN_S;
+    evidence->wants_halfway = calm == 0 && evidence->has_trace;
+
+    float *of_heart = evidence->likelihood[HEART];
+    for (int i = 0; i < HIMAE_BINS; i++) of_heart[i] = 1;
+    if (evidence->has_trace)
+        multiply_softly(of_heart, opinion, blend(NOISY_FLOOR, CALM_FLOOR, calm), blend(BINS_POWER, 1, calm));
+    if (evidence->has_trace && frames && calm < 1) {
+        probabilities(frames, HIMAE_FRAME_BEAT, series);
+        spectrum(series, opinion);
+        multiply_softly(of_heart, opinion, NOISY_FLOOR, RHYTHM_POWER * (1 - calm));
+    }
+    scale(of_heart, 1 / of_heart[likeliest(of_heart, 0, HIMAE_BINS - 1)]);
+    weigh_stride(evidence->has_trace ? wave : 0, evidence);
 }
 
 /* ---- Beliefs ---- */
 
 static void normalise(himae_belief *belief) {
-    float factor = 1 / (sum(belief->probability[HEART]) + sum(belief->probability[STEPS]));
+    float factor = 1 / (sum(belief->probability[HEART], HIMAE_BINS) + sum(belief->probability[STRIDE], HIMAE_BINS));
     scale(belief->probability[HEART], factor);
-    scale(belief->probability[STEPS], factor);
+    scale(belief->probability[STRIDE], factor);
+}
+
+static void multiply(himae_belief *belief, const float factors[2][HIMAE_BINS]) {
+    for (int state = HEART; state <= STRIDE; state++)
+        for (int i = 0; i < HIMAE_BINS; i++) belief->probability[state][i] *= factors[state][i];
+    normalise(belief);
 }
 
 /* Convolve with decay^|distance|, as one running sum from each side. */
@@ -123,51 +185,42 @@ static void spread(float *probability, float decay) {
     }
 }
 
-void himae_belief_move(himae_belief *belief, double time_s, int noisy) {
-    float *heart = belief->probability[HEART], *steps = belief->probability[STEPS];
+void himae_belief_move(himae_belief *belief, double time_s, float calm) {
+    float *heart = belief->probability[HEART], *stride = belief->probability[STRIDE];
     float elapsed_s = (float)magnitude(time_s - belief->time_s), tens = elapsed_s / 10;
-    int is_calm = !noisy && !belief->noisy;
-    float jump = tens * (is_calm ? CLEAN_JUMPS_IN_10_S : NOISY_JUMPS_IN_10_S);
-    float switches = tens * (is_calm ? CLEAN_SWITCHES_IN_10_S : NOISY_SWITCHES_IN_10_S);
-    belief->unseen_s += elapsed_s;
+    float both_calm = smaller(calm, belief->calm);
     belief->time_s = time_s;
-    belief->noisy = noisy;
+    belief->calm = calm;
+    belief->unseen_s = smaller(belief->unseen_s + elapsed_s, NEVER_SEEN_S);
     if (heart[0] == 0 || elapsed_s > FORGOTTEN_AFTER_S) {
-        for (int i = 0; i < HIMAE_BINS; i++) heart[i] = steps[i] = 0.5f / HIMAE_BINS;
-        belief->unseen_s = FORGOTTEN_AFTER_S;
+        for (int i = 0; i < HIMAE_BINS; i++) heart[i] = stride[i] = 0.5f / HIMAE_BINS;
+        belief->unseen_s = NEVER_SEEN_S;
         return;
     }
-    float decay = exponential(-BIN_WIDTH / (STEP_IN_10_S * square_root(tens)));
-    spread(heart, decay);
-    spread(steps, decay);
+    float decay = exponential(-BIN_WIDTH / (DRIFT * square_root(tens / 2)));
+    for (int half = 0; half < 2; half++) {
+        spread(heart, decay);
+        spread(stride, decay);
+    }
     normalise(belief);
+    float jumps = tens * blend(NOISY_JUMPS, CALM_JUMPS, both_calm);
+    float switches = tens * blend(NOISY_SWITCHES, CALM_SWITCHES, both_calm);
     for (int i = 0; i < HIMAE_BINS; i++) {
-        heart[i] += jump / HIMAE_BINS;
-        float switching = switches * (heart[i] - steps[i]);
+        heart[i] += jumps / HIMAE_BINS;
+        float switching = switches * (heart[i] - stride[i]);
         heart[i] -= switching;
-        steps[i] += switching;
+        stride[i] += switching;
     }
 }
 
 void himae_belief_observe(himae_belief *belief, const himae_rate_evidence *evidence) {
-    const float *likelihood = evidence->likelihood;
-    float of_steps = highest(likelihood + SLOWEST_STEPS, FASTEST_STEPS - SLOWEST_STEPS + 1);
-    float fit = evidence->noisy ? NOISY_STEPS_FIT : CLEAN_STEPS_FIT;
-    for (int i = 0; i < HIMAE_BINS; i++) {
-        float distance = BIN_WIDTH * (float)(i - RUNNERS_HEART);
-        float suits_a_runner = 1 / (1 + RUNNERS_PULL * distance * distance);
-        belief->probability[HEART][i] *= likelihood[i];
-        belief->probability[STEPS][i] *= fit * suits_a_runner * larger(likelihood[i], of_steps);
-    }
-    if (evidence->is_plain) belief->unseen_s = 0;
-    normalise(belief);
+    multiply(belief, evidence->likelihood);
+    belief->unseen_s = larger(belief->unseen_s - evidence->sighting_s, 0);
 }
 
 void himae_belief_join(himae_belief *belief, const himae_belief *other) {
-    for (int state = HEART; state <= STEPS; state++)
-        for (int i = 0; i < HIMAE_BINS; i++) belief->probability[state][i] *= other->probability[state][i];
+    multiply(belief, other->probability);
     belief->unseen_s = smaller(belief->unseen_s, other->unseen_s);
-    normalise(belief);
 }
 
 /* In bins, with each bin's probability spread evenly over its width. */
@@ -180,10 +233,10 @@ static float median(const float *probability) {
 
 himae_rate himae_belief_rate(const himae_belief *belief, const himae_rate_evidence *evidence, float stretch) {
     float probability[HIMAE_BINS], variance = 0;
-    for (int i = 0; i < HIMAE_BINS; i++) probability[i] = belief->probability[HEART][i] + belief->probability[STEPS][i];
+    for (int i = 0; i < HIMAE_BINS; i++) probability[i] = belief->probability[HEART][i] + belief->probability[STRIDE][i];
     float centre = median(probability);
     for (int i = 0; i < HIMAE_BINS; i++) variance += probability[i] * ((float)i - centre) * ((float)i - centre);
-    float relative_sd = BIN_WIDTH * square_root(variance);
+    float relative_sd = larger(square_root(BIN_WIDTH * BIN_WIDTH * variance - BELL_SD * BELL_SD), LEAST_RELATIVE_SD);
     int has_pulse = evidence->has_trace && belief->unseen_s <= LONGEST_UNSEEN_S;
     if (relative_sd > LARGEST_RELATIVE_SD || !has_pulse) return (himae_rate){NOT_A_NUMBER, NOT_A_NUMBER};
     float bpm = bpm_at(centre) / stretch;

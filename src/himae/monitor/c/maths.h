@@ -45,7 +45,8 @@ static inline float cosine(float x) {
     return 1 - x2 / 2 * (1 - x2 / 12 * (1 - x2 / 30 * (1 - x2 / 56)));
 }
 
-static inline float square_root(float x) { return x > 0 ? exponential(logarithm(x) / 2) : 0; }
+static inline float raised(float x, float power) { return exponential(power * logarithm(x)); }
+static inline float square_root(float x) { return x > 0 ? raised(x, 0.5f) : 0; }
 static inline float sigmoid(float x) { return 1 / (1 + exponential(-x)); }
 
 static inline float logit(float probability) {

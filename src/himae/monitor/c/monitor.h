@@ -18,8 +18,8 @@
 #define HIMAE_BINS 64
 #define HIMAE_FRAMES 250
 #define HIMAE_FRAME_RATE 25
-#define HIMAE_FRAME_OUTPUTS 4 /* beat, PVC, PAC, clean */
 #define HIMAE_WAVE_PER_FRAME 4
+enum { HIMAE_FRAME_BEAT, HIMAE_FRAME_PVC, HIMAE_FRAME_PAC, HIMAE_FRAME_CLEAN, HIMAE_FRAME_OUTPUTS };
 
 /* ---- Heart rate: a hidden Markov model over the network's bins ---- */
 
@@ -28,22 +28,25 @@ typedef struct {
 } himae_rate;
 
 typedef struct {
-    float likelihood[HIMAE_BINS]; /* about 1 at most */
-    int32_t noisy;
-    int32_t has_trace, is_plain; /* how clearly it shows a pulse */
+    float likelihood[2][HIMAE_BINS]; /* for each hidden state */
+    float calm;                      /* from 0 under motion to 1 */
+    float sighting_s;                /* how much it takes off a belief's `unseen_s` */
+    int32_t has_trace;               /* of a pulse */
+    int32_t wants_halfway;           /* whether a window halfway to the next would help */
 } himae_rate_evidence;
 
 typedef struct {
     double time_s;
-    int32_t noisy;                    /* whether the window at that time is */
-    float unseen_s;                   /* how long ago a window plainly showed a pulse */
+    float calm;                       /* of the window at that time */
+    float unseen_s;                   /* for how long no pulse has been plain */
     float probability[2][HIMAE_BINS]; /* all 0 before the first window */
 } himae_belief;
 
-/* What one window says of the rate. `frames` may be NULL. */
-void himae_weigh_rates(const float *logits, const float *frames, int noisy, himae_rate_evidence *evidence);
+/* What one window says of the rate. `frames` and `wave` may be NULL. */
+void himae_weigh_rates(const float *logits, const float *frames, const float *wave, int noisy,
+                       himae_rate_evidence *evidence);
 /* Carry a belief to the time of another window, earlier or later. */
-void himae_belief_move(himae_belief *belief, double time_s, int noisy);
+void himae_belief_move(himae_belief *belief, double time_s, float calm);
 void himae_belief_observe(himae_belief *belief, const himae_rate_evidence *evidence);
 /* Take in an independent belief about the same time. */
 void himae_belief_join(himae_belief *belief, const himae_belief *other);
@@ -163,7 +166,7 @@ typedef struct {
 } himae_update;
 
 typedef struct {
-    int32_t finds_beats, after_noise;
+    int32_t finds_beats, wants_halfway;
     himae_belief belief;
     himae_episodes episodes;
     himae_beats beats;

@@ -9,7 +9,7 @@ void himae_tracker_init(himae_tracker *tracker, float seconds, float af_threshol
 }
 
 int himae_tracker_wants(const himae_tracker *tracker, const himae_span *span) {
-    return span->is_row || (span->whole && (tracker->finds_beats || tracker->after_noise));
+    return span->is_row || (span->whole && (tracker->finds_beats || tracker->wants_halfway));
 }
 
 static void report_episode(const himae_tracker *tracker, int event, himae_update *update) {
@@ -26,15 +26,16 @@ static void report_episode(const himae_tracker *tracker, int event, himae_update
 
 static himae_rate track_rate(himae_tracker *tracker, const himae_span *span, const himae_evidence *evidence) {
     float seconds = tracker->episodes.seconds;
-    const float *frames = seconds * HIMAE_FRAME_RATE == HIMAE_FRAMES ? evidence->frames : 0;
+    int has_frames = seconds * HIMAE_FRAME_RATE == HIMAE_FRAMES;
     himae_rate_evidence of_rate;
-    himae_weigh_rates(evidence->heart_rate_logits, frames, evidence->status == HIMAE_STATUS_NOISY, &of_rate);
+    himae_weigh_rates(evidence->heart_rate_logits, has_frames ? evidence->frames : 0, has_frames ? evidence->wave : 0,
+                      evidence->status == HIMAE_STATUS_NOISY, &of_rate);
 
     himae_belief belief = tracker->belief;
-    himae_belief_move(&belief, span->start_s, of_rate.noisy);
+    himae_belief_move(&belief, span->start_s, of_rate.calm);
     himae_belief_observe(&belief, &of_rate);
-    if (span->is_row || tracker->after_noise) tracker->belief = belief; /* the same with and without beats */
-    if (span->is_row) tracker->after_noise = of_rate.noisy && of_rate.has_trace;
+    if (span->is_row || tracker->wants_halfway) tracker->belief = belief; /* the same with and without beats */
+    if (span->is_row) tracker->wants_halfway = of_rate.wants_halfway;
     return himae_belief_rate(&belief, &of_rate, (float)(span->end_s - span->begin_s) / seconds);
 }
 
@@ -43,7 +44,7 @@ void himae_tracker_add(himae_tracker *tracker, const himae_span *span, const him
     int noisy = evidence->status == HIMAE_STATUS_NOISY, scored = evidence->status == HIMAE_STATUS_OK;
     int has_pulse_outputs = (noisy || scored) && evidence->heart_rate_logits;
 
-    if (span->is_row) tracker->after_noise = 0;
+    if (span->is_row) tracker->wants_halfway = 0;
     himae_rate rate = {NOT_A_NUMBER, NOT_A_NUMBER};
     if (has_pulse_outputs) rate = track_rate(tracker, span, evidence);
     update->heart_rate = rate.bpm;
