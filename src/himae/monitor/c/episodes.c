@@ -11,7 +11,7 @@ static const float MOST_FOR = 3.0f;
 static const float MOST_AGAINST = 4.0f;
 static const float MOST_AGAINST_AN_EPISODE = 1.0f;
 static const float CERTAIN = 7.0f;
-static const float MARGIN_TO_BEGIN = 0.0f;
+static const float LENIENCE = 0.0f;
 static const float FIRST_LEVEL = 0.9f;
 
 /* Evidence for a new episode fades while nothing is scored, and an episode ends if that lasts too long. */
@@ -67,7 +67,7 @@ int himae_episodes_add(himae_episodes *episodes, double start_s, float score) {
     episodes->undecided.scored_s += episodes->seconds;
 
     float most_against = episodes->in_episode ? MOST_AGAINST_AN_EPISODE : MOST_AGAINST;
-    float evidence = clamp(logit(score) - episodes->threshold_logit - (episodes->in_episode ? 0 : MARGIN_TO_BEGIN), -most_against, MOST_FOR);
+    float evidence = clamp(logit(score) - episodes->threshold_logit + LENIENCE, -most_against, MOST_FOR);
     episodes->level += evidence * episodes->seconds / 10;
     if (episodes->level >= CERTAIN) return settle_as_af(episodes);
     if (episodes->level <= 0) return settle_as_other(episodes);

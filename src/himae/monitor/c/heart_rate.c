@@ -99,7 +99,7 @@ static void multiply_softly(float *likelihood, const float *opinion, float floor
 /* How the lines in the wave's slope favour each bin, with a mean of 1, once a stride at `steps` is left out. */
 static void weigh_lines(const float *wave, int steps, float *favour) {
     float slope[HIMAE_FRAMES], counts[HIMAE_BINS], power[HIMAE_BINS], total = 0;
-    for (int t = 0; t < HIMAE_FRAMES; t++) slope[t] = wave[HIMAE_WAVE_PER_FRAME * t + 3] - wave[HIMAE_WAVE_PER_FRAME * t];
+    for (int t = 0; t < HIMAE_FRAMES; t++, wave += HIMAE_WAVE_PER_FRAME) slope[t] = wave[3] - wave[0];
     spectrum(slope, power);
     for (int i = 0; i < HIMAE_BINS; i++) {
         int is_stride = magnitude(i - steps) <= 2 || magnitude(i + OCTAVE - steps) <= 4;
@@ -114,7 +114,8 @@ static void weigh_lines(const float *wave, int steps, float *favour) {
 
 static void weigh_stride(const float *wave, himae_rate_evidence *evidence) {
     const float *of_heart = evidence->likelihood[HEART];
-    int arms = likeliest(of_heart, SLOWEST_ARMS, FASTEST_ARMS), steps = likeliest(of_heart, SLOWEST_STEPS, FASTEST_STEPS);
+    int arms = likeliest(of_heart, SLOWEST_ARMS, FASTEST_ARMS);
+    int steps = likeliest(of_heart, SLOWEST_STEPS, FASTEST_STEPS);
     int is_arms = of_heart[arms] > of_heart[steps];
     float explained = larger(of_heart[arms], of_heart[steps]), favour[HIMAE_BINS];
     for (int i = 0; i < HIMAE_BINS; i++) favour[i] = 1;
@@ -125,7 +126,8 @@ static void weigh_stride(const float *wave, himae_rate_evidence *evidence) {
         /* A peak among the arms' rates is as often a walker's heart, and the other line the steps. */
         float line = is_arms && i <= FASTEST_WALK ? smaller(favour[i], 1) : favour[i];
         float distance = BIN_WIDTH * (float)(i - RUNNERS_HEART);
-        evidence->likelihood[STRIDE][i] = fit * larger(of_heart[i], explained * line) / (1 + RUNNERS_PULL * distance * distance);
+        float suits_a_runner = 1 / (1 + RUNNERS_PULL * distance * distance);
+        evidence->likelihood[STRIDE][i] = fit * suits_a_runner * larger(of_heart[i], explained * line);
     }
 }
 
@@ -233,7 +235,8 @@ static float median(const float *probability) {
 
 himae_rate himae_belief_rate(const himae_belief *belief, const himae_rate_evidence *evidence, float stretch) {
     float probability[HIMAE_BINS], variance = 0;
-    for (int i = 0; i < HIMAE_BINS; i++) probability[i] = belief->probability[HEART][i] + belief->probability[STRIDE][i];
+    for (int i = 0; i < HIMAE_BINS; i++)
+        probability[i] = belief->probability[HEART][i] + belief->probability[STRIDE][i];
     float centre = median(probability);
     for (int i = 0; i < HIMAE_BINS; i++) variance += probability[i] * ((float)i - centre) * ((float)i - centre);
     float relative_sd = larger(square_root(BIN_WIDTH * BIN_WIDTH * variance - BELL_SD * BELL_SD), LEAST_RELATIVE_SD);
