@@ -32,6 +32,7 @@ class Oracle:
         self.kinds = np.array(["normal"] * len(beats) if kinds is None else kinds)
         self.recording = Recording(np.zeros(round(seconds * rate)), rate)
         self.looked = []
+        self.stride = 0  # a minute; under noise the frames then follow it
 
     def look(self, start_s):
         self.looked += list(start_s)
@@ -52,7 +53,8 @@ class Oracle:
         offsets = times[:, None] - beats
         closeness = np.exp(-0.5 * (offsets[::4] / 0.04) ** 2)
         noisy = during(times[::4], self.noise)
-        beat = np.where(noisy, 0.2, 0.001 + 0.98 * closeness.max(axis=1, initial=0))
+        swaying = 0.2 + 0.15 * np.sin(2 * np.pi * self.stride / 60 * times[::4])
+        beat = np.where(noisy, swaying, 0.001 + 0.98 * closeness.max(axis=1, initial=0))
         pvc, pac = (10 * (closeness[:, kinds == k].max(axis=1, initial=0) > 0.1) - 5 for k in ("pvc", "pac"))
         frames = np.column_stack([np.log(beat / (1 - beat)), pvc, pac, np.where(noisy, -5, 5)])
         wave = np.tanh(offsets / 0.05).sum(axis=1) - 2 * (times - begin)

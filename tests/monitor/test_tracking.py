@@ -56,11 +56,13 @@ def test_steps_that_begin_at_once_are_not_taken_for_the_heart(oracle, bump):
 def test_the_heart_is_the_line_that_the_stride_does_not_explain(oracle, bump, stride):
     logits = np.logaddexp(bump(stride), bump(135) - 1)
     truth = oracle(regular(135, 0, 120), 120, noise=[(0, 200)], logits=lambda _: logits)
+    truth.stride = stride
     assert truth.timeline(beats=False).heart_rate == pytest.approx(135, abs=4)
 
 
 def test_a_walkers_steps_do_not_outvote_the_network(oracle, bump):
     truth = oracle(regular(110, 0, 120), 120, noise=[(0, 200)], logits=lambda _: bump(88))
+    truth.stride = 88
     assert truth.timeline(beats=False).heart_rate == pytest.approx(88, abs=4)
 
 
