@@ -22,8 +22,11 @@ ROOT = Path(__file__).parents[1]
 PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/*.md"))]
 BLOCK = re.compile(r"^ *```(\w*)\n(.*?)^ *```", re.MULTILINE | re.DOTALL)
 SHELLS = ("console", "sh", "bash")
-# These are only parsed: they need a cluster or several devices, or change the user's shell.
-PARSED_ONLY = re.compile(r"^(torchrun|srun) |--(devices|cluster|install-completion)|--device cuda")
+# These are only parsed: they need a cluster or several devices, change the user's shell, or are slow and
+# have tests of their own.
+PARSED_ONLY = re.compile(
+    r"^(torchrun|srun) |--(devices|cluster|install-completion)|--device cuda|--format watch"
+)
 
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 
@@ -55,6 +58,7 @@ def examples(tmp_path_factory, manifest, write_recording):
         write_recording(folder / name, 30)
     pulse = himae.simulate(30, rate=64).recording.samples
     np.savetxt(folder / "BVP.csv", np.r_[1_700_000_000, 64, pulse], "%.6f")
+    np.savetxt(folder / "logger.txt", np.c_[np.arange(len(pulse)) * 1000 / 64, 0 * pulse, pulse], "%.6f")
     (folder / "watch.csv").write_text("model,run,latency_s,throughput_wps\nm,1,0.02,50\nm,2,0.025,40\n")
     pl.read_csv(manifest, infer_schema=False).with_columns(device="sex").write_csv(folder / "manifest.csv")
     store = himae.prepare(folder / "manifest.csv", folder / "store")

@@ -115,7 +115,8 @@ def _labchart(table: Table, lines: list[str]) -> Described | None:
     if interval := re.fullmatch(rf"({_NUMBER}) ?(m?)s", " ".join(settings.get("Interval=", []))):
         rate = _rate_of(interval[1], 1e-3 if interval[2] else 1.0)
     if days := re.match(_NUMBER, " ".join(settings.get("ExcelDateTime=", []))):  # when the block began
-        first_s = _first_number(table, width - len(titles) - 1) if width > len(titles) else 0
+        # With no time column, a later block could not be told from the first, and would be dated wrongly.
+        first_s = _first_number(table, width - len(titles) - 1) if width > len(titles) else None
         counts_from_block = first_s == 0 or settings.get("TimeFormat=") == ["StartOfBlock"]
         if first_s is not None and counts_from_block:
             start = dated(_float(days[0]) + first_s / DAY, DAY)
