@@ -59,7 +59,9 @@ def demo(
     beats = himae.beats(recording)
     write_table(windows, folder / SCORES)
     write_table(beats, folder / BEATS)
-    himae.summary(recording, folder, person="simulated", overwrite=True)
+    himae.summary(
+        folder / RECORDING, folder, person="simulated", polarity="down", timezone=ZONE, overwrite=True
+    )
 
     compared = windows.join(simulation.labels(), "start_s", suffix="_true", maintain_order="left")
     rows = [*_compare_beats(beats, simulation), *_compare_windows(compared)]

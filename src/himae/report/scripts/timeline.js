@@ -89,6 +89,9 @@ const timeline = {
     layout.yaxis = { range: [0, 1], visible: false, fixedrange: true };
     const shading = { x: episodes.flatMap(([a, b]) => [a, a, b, b]), y: episodes.flatMap(() => [0, 1, 1, 0]) };
     const traces = [{ ...shading, mode: "none", fill: "tozeroy", fillcolor: `${COLOURS.af}22`, hoverinfo: "skip" }];
+    // In a week, an episode of minutes is narrower than a pixel, so each onset gets a mark.
+    const marker = { symbol: "triangle-down", size: 8, color: COLOURS.af };
+    traces.push({ x: episodes.map(([onset]) => onset), y: episodes.map(() => 0.98), mode: "markers", marker, hoverinfo: "skip" });
     let top = 1;
     panels.forEach((panel, i) => {
       top -= CAPTION_HEIGHT / height;
