@@ -44,8 +44,8 @@ wheels: .venv/developing
 	$(BIN)/python hatch_build.py
 
 picture: demo
-	chromium --headless --no-sandbox --disable-background-networking --hide-scrollbars \
-		--window-size=1100,760 --screenshot=docs/report.png himae-demo/report.html
+	chromium --headless --no-sandbox --disable-background-networking --disable-gpu --hide-scrollbars \
+		--window-size=1100,910 --screenshot=docs/report.png himae-demo/report.html
 
 .venv/installed: $(BUILT_FROM)
 	$(PYTHON) -m venv .venv

@@ -35,7 +35,8 @@ store = himae.prepare(folder / "cohort/manifest.csv", folder / "store", workers=
 
 print("2. Pretrain by masked reconstruction, which uses no label.")
 # To keep the example short, its corpus is its cohort. In real work, pretrain on other people.
-encoder = himae.pretrain(store, folder / "pretrained", himae.Pretraining(windows=arguments.windows))
+masking = himae.Pretraining(windows=arguments.windows, objective="masked")
+encoder = himae.pretrain(store, folder / "pretrained", masking)
 print(f"   Error on masked samples: {encoder.config.provenance['validation_loss']:.3f}")
 
 print("3. Fit the paper's probe: one linear layer on the mean of stage 5.")

@@ -56,7 +56,7 @@ def fit_probe(heads: Sequence[Head], train: Features, validation: Features) -> d
     for rows in gen_batches(len(train.features), ROWS_AT_ONCE):
         scaler.partial_fit(train.features[rows])
     # A feature that is nearly constant varies by rounding error alone, which must not be magnified.
-    spread = np.hypot(scaler.scale_, 1e-4 * np.abs(scaler.mean_))
+    spread = np.hypot(scaler.scale_, 0.01 * np.abs(scaler.mean_))
 
     def of_head(examples: Features, number: int) -> _HeadFeatures:
         known = np.isfinite(examples.targets[:, number])
