@@ -1,4 +1,4 @@
-"""Print the oldest release that pyproject.toml allows of each dependency, and of those of the named extras."""
+"""Print the oldest release that pyproject.toml allows of each dependency, also in the named extras."""
 
 import sys
 import tomllib

@@ -34,7 +34,7 @@ def test_only_our_own_kind_of_table_is_replaced(tmp_path, name):
     write_table(TABLE, path)
     claim(path, TIMINGS)
     write_table(TABLE.rename({"run": "ppg"}), path)
-    with pytest.raises(himae.UsageError, match="not a table of timings.*`overwrite=True`"):
+    with pytest.raises(himae.UsageError, match=r"not a table of timings.*`overwrite=True`"):
         claim(path, TIMINGS)
     claim(path, TIMINGS, overwrite=True)
 

@@ -1,3 +1,5 @@
+"""`python -m himae`."""
+
 from himae.cli import main
 
 if __name__ == "__main__":

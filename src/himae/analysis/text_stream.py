@@ -1,4 +1,4 @@
-"""Screening delimited text while it arrives: its first lines settle the layout, and the rest go to a Stream."""
+"""Screening delimited text as it arrives: its first lines settle the layout, and the rest go to a Stream."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator

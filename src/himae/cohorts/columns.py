@@ -82,9 +82,8 @@ def check_annotations(table: pl.DataFrame) -> None:
             try:
                 listed_times(cell)
             except InputError as error:
-                raise InputError(
-                    f"in {name} of data row {table[name].index_of(cell) + 1}, {error}"
-                ) from error
+                row = (table[name] == cell).arg_true()[0] + 1
+                raise InputError(f"in {name} of data row {row}, {error}") from error
 
 
 def _absent(table: pl.DataFrame) -> list[str]:

@@ -68,7 +68,7 @@ class Entry:
         cells = {
             cell for name in annotation_columns(self.intervals) for cell in self.intervals[name].drop_nulls()
         }
-        named = [self.file_named(cell) for cell in sorted(cells)]
+        named = [str(self.file_named(cell)) for cell in sorted(cells)]
         headers = [os.path.splitext(file)[0] + ".hea" for file in named]  # noqa: PTH122 (a cell may be anything)
         return self.input.files + [Path(file) for file in (*named, *headers) if os.path.isfile(file)]  # noqa: PTH113
 
@@ -213,7 +213,7 @@ def _marked_shared(entries: list[Entry]) -> list[Entry]:
     by_signal: dict[tuple, list[Entry]] = defaultdict(list)
     for entry in entries:
         by_signal[_signal_of(entry.input)].append(entry)
-    shared = set()
+    shared: set[str] = set()
     for group in by_signal.values():
         if len({entry.input.person_id for entry in group}) > 1:
             _refuse_overlap(group)

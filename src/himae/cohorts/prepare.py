@@ -117,8 +117,11 @@ def prepare(
     refuse_loss(folder, missing_recordings(at_stake, entries))
 
     write = partial(write_shard, folder=folder, conditioning=conditioning, hop=hop)
-    running = {"workers": workers, "cluster": cluster, "observer": observer, "task": "Cutting windows"}
-    shards = list(run_batches(write, entries, **running))
+    shards = list(
+        run_batches(
+            write, entries, workers=workers, cluster=cluster, observer=observer, task="Cutting windows"
+        )
+    )
     cut = {name for shard in shards for name in shard.recordings}
     refuse_loss(folder, (at_stake & {entry.input.name for entry in entries}) - cut)
     store = Store(folder, conditioning, {shard.name: len(shard) for shard in shards if len(shard)}, job)
@@ -146,8 +149,16 @@ def open_data(
     """
     if not is_store(data):
         with TemporaryDirectory(prefix="himae-") as scratch:
-            settings = {"window": window, "conditioning": conditioning, "observer": observer}
-            with closing(prepare(data, scratch, labels=labels, **settings, **reading)) as store:
+            store = prepare(
+                data,
+                scratch,
+                window=window,
+                conditioning=conditioning,
+                observer=observer,
+                labels=labels,
+                **reading,
+            )
+            with closing(store):
                 yield store
         return
 
