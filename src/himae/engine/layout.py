@@ -175,7 +175,8 @@ def network(arithmetic: Arithmetic, tiles: Tiles) -> Network:
     def add(name: str, inputs: int, outputs: int, **options: Any) -> Layer:
         offset = layers[-1].end if layers else FIRST_LAYER
         if inputs == 1:  # the wave itself stays in fp32, and is too narrow for Winograd's method to pay
-            layers.append(Layer(name, inputs, outputs, FLOATS, offset, **options | {"tile": 1}))
+            options["tile"] = 1
+            layers.append(Layer(name, inputs, outputs, FLOATS, offset, **options))
         else:
             layers.append(Layer(name, inputs, outputs, arithmetic, offset, **options))
         return layers[-1]

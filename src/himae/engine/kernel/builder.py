@@ -13,7 +13,12 @@ from himae.engine.layout import PANEL
 from himae.engine.targets import FLOATS, NEON32_DOT, Arithmetic, Kernel
 
 RUN = 32  # rows that an fp32 product sums apart: long tiles amplify the rounding error of one long sum
-TYPES = {np.float32: hl.Float(32), np.int16: hl.Int(16), np.int8: hl.Int(8), np.uint8: hl.UInt(8)}
+TYPES: dict[type, hl.Type] = {
+    np.float32: hl.Float(32),
+    np.int16: hl.Int(16),
+    np.int8: hl.Int(8),
+    np.uint8: hl.UInt(8),
+}
 
 c = hl.Var("channel")
 t = hl.Var("time")
