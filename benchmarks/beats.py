@@ -62,7 +62,7 @@ def main() -> None:
     himae.beats(watch(0.01, 0), model)  # loads the engine
 
     print(f"| {hours:g} h | `himae.beats` | `charlton` | Share of its time |\n| --- | --- | --- | --- |")
-    for rate, motion in ((RATE, 0.0), (RATE, 0.4), (100, 0.1)):
+    for rate, motion in ((RATE, 0.0), (64, 0.4)):
         recording = watch(hours, motion, rate)
         ours = cpu_seconds(lambda recording=recording: himae.beats(recording, model), repeats=1)
         theirs = cpu_seconds(lambda recording=recording: charlton(recording), repeats=1)

@@ -241,7 +241,8 @@ class Stream:
 
     def _score(self, window: Window, status: int) -> list[Row]:
         """Run the network and the tracker on a window, and return its row if it has one."""
-        outputs, scores, tracked_status = None, [], status
+        outputs, tracked_status = None, status
+        scores: list[float] = []
         if status == Status.OK:
             polarity = self.vote.polarity if self.vote else self._polarity
             noisy, scores, outputs = self._run(-window.raw if polarity == "down" else window.raw)

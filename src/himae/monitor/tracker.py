@@ -76,9 +76,7 @@ class Tracker:
         parts += self._evidence_at(after_noise)
         self._rate_windows += [part.windows for part in parts]
         if self._beat_finder:
-            parts += self._evidence_at(
-                np.setdiff1d(self._starts_for_beats(start_s, after_noise), after_noise)
-            )
+            parts += self._evidence_at(np.setdiff1d(self._starts_for_beats(start_s), after_noise))
         if self._beat_finder and parts:
             self._beat_finder.add(parts)
 
@@ -108,15 +106,14 @@ class Tracker:
         evidence = gather(self._config, self._recording, start_s, *self._look(start_s))
         return [evidence] if len(evidence.windows) else []
 
-    def _starts_for_beats(self, row_starts: NDArray, after_noise: NDArray) -> NDArray[np.float64]:
-        """Return the halfway windows, the quarters under noise, and those that touch a hole or the end."""
-        clock, quarter = self._recording.clock, self._seconds / 4
+    def _starts_for_beats(self, row_starts: NDArray) -> NDArray[np.float64]:
+        """Return the halfway windows, and those that touch a hole or the end."""
+        clock = self._recording.clock
         holes = np.flatnonzero(np.diff(clock.positions) == 0)
         stops = np.append(clock.times[holes], clock.times[-1])
         edges = np.concatenate([clock.times[holes + 1], stops - self._seconds])
         edges = edges[(row_starts[0] < edges) & (edges < row_starts[-1] + self._seconds)]
-        starts = [row_starts + 2 * quarter, after_noise - quarter, after_noise + quarter, edges]
-        return np.setdiff1d(np.concatenate(starts), row_starts)
+        return np.setdiff1d(np.concatenate([row_starts + self._seconds / 2, edges]), row_starts)
 
     def _rates_at(self, row_starts: NDArray[np.float64]) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
         windows = np.concatenate(self._rate_windows)

@@ -20,8 +20,8 @@ static const float EDGE_FRAMES = 50; /* over which a window's vote fades in and 
 /* A path scores each beat's log odds, and a bonus for each interval that suits the heart rate. The bonus is small
  * where the signal is clean, so that an irregular rhythm is never made regular. */
 static const float BEAT_BIAS = 0.0f;
-static const float CLEAN_BONUS = 1.5f;
-static const float NOISY_BONUS = 5.0f;
+static const float CLEAN_BONUS = 1.7f;
+static const float NOISY_BONUS = 5.5f;
 static const float RHYTHM_WIDTH = 0.25f;
 static const float EARLY_SHARE = 0.7f; /* of the usual interval */
 static const float EARLY_PENALTY = 1.0f;
