@@ -213,7 +213,7 @@ def _marked_shared(entries: list[Entry]) -> list[Entry]:
     by_signal: dict[tuple, list[Entry]] = defaultdict(list)
     for entry in entries:
         by_signal[_signal_of(entry.input)].append(entry)
-    shared: set[str] = set()
+    shared: set[int] = set()
     for group in by_signal.values():
         if len({entry.input.person_id for entry in group}) > 1:
             _refuse_overlap(group)
