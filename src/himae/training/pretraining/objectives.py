@@ -116,7 +116,8 @@ class Synthetic:
         device = _device_of(self.network)
         mixture = self.mixtures["train"].to(device)
         counts = apportion(self.shares, max(self.plan.batch // process.of, 4))
-        masked = counts.pop("masked", 0)
+        # However small the batch, the decoder must take part in every step, or DDP waits for its gradients.
+        masked = max(counts.pop("masked"), 1) if "masked" in counts else 0
         indices = (self.split["train"][self.plan.positions(step, process)[:masked]] for step in steps)
         to_mask = self.store.batches(indices)
         at_once = max(MADE_AT_ONCE[device.type] // sum(counts.values()), 1)
