@@ -2,7 +2,8 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := pip install --quiet --no-compile
 BUILT_FROM := pyproject.toml hatch_build.py $(wildcard $(addprefix src/himae/,engine/*.py engine/*/*.[ch] engine/kernel/*.py monitor/c/*))
-FLOOR_TESTS := tests/reading/test_formats.py tests/test_cli.py tests/models/test_hub.py
+FLOOR_TESTS := tests/reading/test_formats.py tests/test_cli.py tests/models/test_hub.py \
+	tests/export/test_graphs.py::test_onnx_takes_any_batch_of_raw_windows
 
 # A module is compiled when it is first imported, and only once.
 unexport PYTHONDONTWRITEBYTECODE
@@ -23,13 +24,13 @@ unit: .venv/developing
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --dist loadfile
 
 docs: .venv/developing
-	$(BIN)/mkdocs build --quiet
+	NO_MKDOCS_2_WARNING=1 $(BIN)/mkdocs build --quiet
 
-# The oldest releases that pyproject.toml allows, laid over the development environment.
+# The oldest releases that pyproject.toml allows, laid over the development environment. Only the old dateutil needs six.
 floors: .venv/developing
 	rm -rf build/floors
-	$(BIN)/$(INSTALL) --no-deps --target build/floors $$($(BIN)/python .ci/floors.py train export lab hub)
-	PYTHONPATH=$(CURDIR)/build/floors $(BIN)/pytest -W ignore --quiet $(FLOOR_TESTS)
+	$(BIN)/$(INSTALL) --no-deps --target build/floors six $$($(BIN)/python .ci/floors.py train export lab hub)
+	PYTHONPATH=$(CURDIR)/build/floors PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 $(BIN)/pytest -W ignore --quiet $(FLOOR_TESTS)
 
 # The wheel is built from the sdist, so a file that the sdist lacks is noticed too.
 package:
