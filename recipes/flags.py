@@ -28,7 +28,7 @@ WEIGHTS = {  # of each source in each output's loss
 PENALTY = 0.06  # on the change that the fit makes to an output
 DRAWN = {
     "annotated": {"annotated": 6000},
-    "synthetic": {"modelled": 2000, "deconvolved": 2000, "spliced": 2000, "resting": 2000, "bigeminy": 600},
+    "synthetic": {"modelled": 2000, "deconvolved": 2000, "spliced": 2000, "resting": 4000, "bigeminy": 300},
 }
 WRISTS, WRISTS_KEPT = 8000, 0.3  # healthy windows, of which the cleanest count as sinus rhythm
 UNPENALISED = 10.0  # the scale at which the present output enters the fit

@@ -34,13 +34,13 @@ SETTINGS = himae.Pretraining(
 )
 SETTLING = replace(SETTINGS, windows=20_000, learning_rate=2e-4)  # for the mean, and its batch norms
 SHARES = {
-    "patients": 30,
+    "patients": 32,
     "annotated": 12,
     "modelled": 8,
     "deconvolved": 8,
     "spliced": 8,
-    "resting": 6,
-    "bigeminy": 3,
+    "resting": 8,
+    "bigeminy": 1.5,
     "runners": 7,
     "marchers": 6,
     "swingers": 3,

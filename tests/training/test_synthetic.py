@@ -120,7 +120,7 @@ def test_under_an_arm_swing_the_answer_is_the_heart_and_not_the_largest_wave(cor
 def test_bigeminy_counts_its_weak_beats(corpus):
     _, truth = drawn(Mixture(corpus), {"bigeminy": 100}, seed=0)
     assert truth["pvc"].nanmean() == 1
-    assert 70 < truth["heart_rate"].nanmedian() < 95
+    assert 55 < truth["heart_rate"].nanmedian() < 82
 
 
 def test_saved_heads_give_the_outputs_that_were_trained(corpus):

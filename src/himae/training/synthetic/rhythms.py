@@ -87,13 +87,16 @@ def invented(count: int, heart_rate: Tensor | None = None) -> Beats:
 
 
 def bigeminy(count: int) -> Beats:
-    """Simulate a ventricular beat after every normal one, each hiding the next sinus beat."""
-    period = 60 / uniform(count, 55, 110)
-    node, coupling = _SinusNode(period), uniform(count, 0.48, 0.8)
-    coupling_jitter = log_uniform(count, 0.01, 0.08)
+    """Simulate a ventricular beat after every normal one, each hiding the next sinus beat.
+
+    It comes late enough to be told from the second hump of a slow, healthy heart's pulse.
+    """
+    period = 60 / uniform(count, 55, 82)
+    node, coupling_s = _SinusNode(period), uniform(count, 0.52, 0.8 * period)
+    coupling_jitter = log_uniform(count, 0.01, 0.05)
     now, times = -LEAD_S - uniform(count, 0, 2) * period, []
     for _ in range(BEATS // 2):
-        times += [now, now + period * coupling * (1 + coupling_jitter * torch.randn(count, 1))]
+        times += [now, now + coupling_s * (1 + coupling_jitter * torch.randn(count, 1))]
         now = now + node.interval(now) + node.interval(now + period)
     return Beats(torch.hstack(times), torch.tensor([NORMAL, VENTRICULAR]).repeat(count, BEATS // 2))
 
