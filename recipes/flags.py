@@ -22,10 +22,10 @@ from himae.training.pretraining.objectives import drawn, spread_over
 from himae.training.synthetic.mixture import SHARES
 
 WEIGHTS = {  # of each source in each output's loss
-    "pvc": {"patients": 1.0, "annotated": 0.3, "synthetic": 0.15, "wrists": 0.1},
+    "pvc": {"patients": 1.0, "annotated": 0.2, "synthetic": 0.04, "wrists": 0.4},
     "af": {"patients": 1.0, "annotated": 0.5, "synthetic": 0.5, "wrists": 0.5},
 }
-PENALTY = 0.06  # on the change that the fit makes to an output
+PENALTY = 0.05  # on the change that the fit makes to an output
 DRAWN = {
     "annotated": {"annotated": 6000},
     "synthetic": {"modelled": 2000, "deconvolved": 2000, "spliced": 2000, "resting": 4000, "bigeminy": 300},
@@ -89,6 +89,8 @@ def _drawn_examples() -> dict[str, Labelled]:
     for source, counts in DRAWN.items():
         windows, targets = drawn(mixture, counts, seed=0)
         truth = {name: targets[name][:, 0].numpy() for name in WEIGHTS}
+        # The cohort gives each window one rhythm, so a PVC within AF is no PVC there. We take no side.
+        truth["pvc"] = np.where((truth["pvc"] == 1) & (truth["af"] != 0), np.nan, truth["pvc"])
         examples[source] = Labelled(windows.numpy(), truth, targets["quality"][:, 0].nan_to_num().numpy())
     return examples
 

@@ -98,7 +98,7 @@ def with_heads(tuned: Model, indices: np.ndarray) -> Model:
     config = replace(tuned.config, heads=HEADS, tasks=(), gate="quality", polarity="upright")
     store = sources.arrhythmia()
     truth = {name: store.rows()[name].cast(pl.Float64).to_numpy()[indices] for name in SPECIFICITY}
-    cohort = flags.Labelled(store[indices], truth, patients(indices).weights.numpy())
+    cohort = flags.Labelled(store[indices], truth, np.ones(len(indices)))
     return flags.refitted(Model(config, arrays), cohort)
 
 
