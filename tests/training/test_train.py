@@ -155,15 +155,14 @@ def test_arrays_train_the_same_model_as_their_store(store, tmp_path):
     assert np.corrcoef(from_arrays.score(x)["af"], from_store.score(x)["af"])[0, 1] > 0.9
 
 
-def test_a_probe_is_the_penalised_logistic_regression(monkeypatch):
-    monkeypatch.setattr(probe, "PENALTIES", (10.0,))
+def test_a_probe_is_the_penalised_logistic_regression():
     generator = np.random.default_rng(0)
     x = generator.normal(size=(300, 4))
     x = (x - x.mean(axis=0)) / x.std(axis=0)
     y = np.argmax(x[:, :3] + generator.gumbel(size=(300, 3)), axis=1)
     heads = [Head("two", "binary", ("0", "1")), Head("three", "multiclass", ("a", "b", "c"))]
     examples = probe.Features(x, np.column_stack([y == 0, y]).astype(float))
-    layers = probe.fit_probe(heads, examples, examples)
+    layers = probe.fit_probe(heads, examples, examples, [10.0])
     for name, truth in ("two", y == 0), ("three", y):
         expected = LogisticRegression(C=0.1).fit(x, truth).coef_
         np.testing.assert_allclose(layers[name].weight, expected, atol=0.02)

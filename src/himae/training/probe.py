@@ -50,8 +50,10 @@ class _HeadFeatures(NamedTuple):
     offset: NDArray | float
 
 
-def fit_probe(heads: Sequence[Head], train: Features, validation: Features) -> dict[str, Readout]:
-    """Fit each head's layer to `train`, with the penalty that does best on `validation`."""
+def fit_probe(
+    heads: Sequence[Head], train: Features, validation: Features, penalties: Sequence[float] = PENALTIES
+) -> dict[str, Readout]:
+    """Fit each head's layer to `train`, with the one of `penalties` that does best on `validation`."""
     scaler = StandardScaler()
     for rows in gen_batches(len(train.features), ROWS_AT_ONCE):
         scaler.partial_fit(train.features[rows])
@@ -71,14 +73,16 @@ def fit_probe(heads: Sequence[Head], train: Features, validation: Features) -> d
     layers = {}
     for number, head in enumerate(heads):
         is_correction = head.name in train.offsets
-        layer = _best_penalty(head, of_head(train, number), of_head(validation, number), is_correction)
+        fit = _ridges if head.kind == "regression" else _classifiers
+        fits = fit(head, of_head(train, number), penalties, intercept=not is_correction)
+        layer = _best_penalty(head, fits, of_head(validation, number), is_correction)
         weight, bias = fold_standardisation(*layer, scaler.mean_, spread)
         layers[head.name] = Readout(weight.astype(np.float32), bias.astype(np.float32))
     return layers
 
 
 def _best_penalty(
-    head: Head, train: _HeadFeatures, validation: _HeadFeatures, is_correction: bool
+    head: Head, fits: Iterator[Readout], validation: _HeadFeatures, is_correction: bool
 ) -> Readout:
     """Relax the penalty until validation has stopped improving.
 
@@ -93,11 +97,10 @@ def _best_penalty(
         return score, 0.0 if is_correction else -loss
 
     outputs = len(head.outputs)
-    best = Readout(np.zeros((outputs, train.features.shape[1])), np.zeros(outputs))
+    best = Readout(np.zeros((outputs, validation.features.shape[1])), np.zeros(outputs))
     best_rating = rating(best) if is_correction else (-np.inf, -np.inf)
     failures = 0
-    fit = _ridges if head.kind == "regression" else _classifiers
-    for layer in fit(head, train, intercept=not is_correction):
+    for layer in fits:
         failures += 1
         if (layer_rating := rating(layer)) > best_rating:
             best, best_rating = layer, layer_rating
@@ -107,17 +110,21 @@ def _best_penalty(
     return best
 
 
-def _ridges(head: Head, train: _HeadFeatures, intercept: bool) -> Iterator[Readout]:
+def _ridges(
+    head: Head, train: _HeadFeatures, penalties: Sequence[float], intercept: bool
+) -> Iterator[Readout]:
     """Yield a fit for each penalty. Made together, they share the costly product of the features."""
     remainder = train.truth[:, None] - train.offset
-    ridge = Ridge(np.array(PENALTIES), fit_intercept=intercept, copy_X=False)
-    ridge.fit(train.features.astype(float), np.tile(remainder, len(PENALTIES)))
-    biases = np.broadcast_to(ridge.intercept_, len(PENALTIES))
-    for weight, bias in zip(ridge.coef_, biases, strict=True):
+    ridge = Ridge(np.array(penalties), fit_intercept=intercept, copy_X=False)
+    ridge.fit(train.features.astype(float), np.tile(remainder, len(penalties)))
+    biases = np.broadcast_to(ridge.intercept_, len(penalties))
+    for weight, bias in zip(np.atleast_2d(ridge.coef_), biases, strict=True):
         yield Readout(weight[None], np.array([bias]))
 
 
-def _classifiers(head: Head, train: _HeadFeatures, intercept: bool) -> Iterator[Readout]:
+def _classifiers(
+    head: Head, train: _HeadFeatures, penalties: Sequence[float], intercept: bool
+) -> Iterator[Readout]:
     """Yield a fit for each penalty, each starting from the last. scikit-learn's cannot take an offset."""
     count, width = train.features.shape
 
@@ -134,7 +141,7 @@ def _classifiers(head: Head, train: _HeadFeatures, intercept: bool) -> Iterator[
         return loss / count, np.column_stack([by_weight, by_bias]).ravel() / count
 
     parameters = np.zeros(len(head.outputs) * (width + 1))
-    for penalty in PENALTIES:
+    for penalty in penalties:
         options = {"maxiter": 200, "gtol": 1e-3}
         parameters = minimize(objective, parameters, (penalty,), "L-BFGS-B", jac=True, options=options).x
         yield as_layer(parameters)

@@ -25,10 +25,14 @@ from himae.observer import Observer
 from himae.output import atomic, write_table
 from himae.training.finetune import fine_tune, run_on
 from himae.training.pretraining.settings import Pretraining
-from himae.training.probe import Features, fit_probe
+from himae.training.probe import PENALTIES, Features, fit_probe
 from himae.training.settings import Training
 from himae.training.studies.baselines import beats_of, covariates_of
 from himae.training.studies.contenders import BEAT_FEATURES, Contender
+
+# A few covariates need no tuning. A penalty chosen by their ranking could flatten one fold's scores, and a
+# weak baseline would flatter PPG.
+COVARIATE_PENALTIES = (1.0,)
 
 
 @dataclass(frozen=True)
@@ -106,16 +110,26 @@ class StudyRuns:
         return run_on(predictor, self.cohort, indices, settings.device) + offsets[indices]
 
     def _probe(self, run: Run, split: Split, indices: NDArray) -> NDArray:
-        offsets = self._covariate_outputs(split) if run.with_covariates else {}
-        outputs = self._probe_outputs(self._features(run), split, offsets)
+        if run.model == COVARIATES:
+            outputs = self._covariate_outputs(split)
+        else:
+            offsets = self._covariate_outputs(split) if run.with_covariates else {}
+            outputs = self._probe_outputs(self._features(run), split, offsets, PENALTIES)
         return np.hstack(list(outputs.values()))[indices]
 
     def _covariate_outputs(self, split: Split) -> dict[str, NDArray]:
         """Fit the covariates alone. PPG then corrects them, since in one fit its many features drown them."""
-        return self._probe_outputs(covariates_of(self.cohort, self.covariates), split, {})
+        covariates = covariates_of(self.cohort, self.covariates)
+        outputs = self._probe_outputs(covariates, split, {}, COVARIATE_PENALTIES)
+        train = split["train"]
+        for head, truth in zip(self.cohort.heads, self.cohort.targets[train].T, strict=True):
+            if head.kind == "regression":
+                # MAE favours the median. Of a skewed label, fine-tuning would gain by that shift alone.
+                outputs[head.name] += np.nanmedian(truth - outputs[head.name][train, 0])
+        return outputs
 
     def _probe_outputs(
-        self, features: NDArray, split: Split, offsets: dict[str, NDArray]
+        self, features: NDArray, split: Split, offsets: dict[str, NDArray], penalties: Sequence[float]
     ) -> dict[str, NDArray]:
         """Fit each head, and return its outputs for every window."""
         missing = np.isnan(features)
@@ -127,12 +141,11 @@ class StudyRuns:
             own_offsets = {name: offset[rows] for name, offset in offsets.items()}
             return Features(features[rows], self.cohort.targets[rows], own_offsets)
 
-        layers = fit_probe(self.cohort.heads, examples(split["train"]), examples(split["validation"]))
+        train, validation = examples(split["train"]), examples(split["validation"])
+        layers = fit_probe(self.cohort.heads, train, validation, penalties)
         return {name: layer(features) + offsets.get(name, 0) for name, layer in layers.items()}
 
     def _features(self, run: Run) -> NDArray:
-        if run.model == COVARIATES:
-            return covariates_of(self.cohort, self.covariates)
         if run.model == BEAT_FEATURES:
             return self._kept(run.model, lambda: beats_of(self.cohort))
         contender = self.contenders[run.model]
