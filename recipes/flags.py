@@ -22,13 +22,14 @@ from himae.training.pretraining.objectives import drawn, spread_over
 from himae.training.synthetic.mixture import SHARES
 
 WEIGHTS = {  # of each source in each output's loss
-    "pvc": {"patients": 1.0, "annotated": 0.2, "synthetic": 0.04, "wrists": 0.4},
-    "af": {"patients": 1.0, "annotated": 0.5, "synthetic": 0.5, "wrists": 0.5},
+    "pvc": {"patients": 1.0, "annotated": 0.2, "synthetic": 0.03, "slow": 1.5, "wrists": 0.4},
+    "af": {"patients": 1.0, "annotated": 0.5, "synthetic": 0.3, "slow": 0.2, "wrists": 0.5},
 }
-PENALTY = 0.05  # on the change that the fit makes to an output
+PENALTY = 0.02  # on the change that the fit makes to an output
 DRAWN = {
     "annotated": {"annotated": 6000},
-    "synthetic": {"modelled": 2000, "deconvolved": 2000, "spliced": 2000, "resting": 4000, "bigeminy": 300},
+    "synthetic": {"modelled": 2000, "deconvolved": 2000, "spliced": 2000, "bigeminy": 200},
+    "slow": {"resting": 5000},
 }
 WRISTS, WRISTS_KEPT = 8000, 0.3  # healthy windows, of which the cleanest count as sinus rhythm
 UNPENALISED = 10.0  # the scale at which the present output enters the fit
