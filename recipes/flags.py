@@ -22,7 +22,7 @@ from himae.training.pretraining.objectives import drawn, spread_over
 from himae.training.synthetic.mixture import SHARES
 
 WEIGHTS = {  # of each source in each output's loss
-    "pvc": {"patients": 1.0, "annotated": 0.2, "synthetic": 0.03, "slow": 1.5, "wrists": 0.4},
+    "pvc": {"patients": 1.0, "annotated": 0.2, "synthetic": 0.1, "slow": 1.2, "wrists": 0.1},
     "af": {"patients": 1.0, "annotated": 0.5, "synthetic": 0.3, "slow": 0.2, "wrists": 0.5},
 }
 PENALTY = 0.02  # on the change that the fit makes to an output

@@ -57,7 +57,7 @@ HEADS = (  # the first outputs of the synthetic tasks
     Head("quality", "binary", YES_OR_NO),
     Head("upright", "binary", YES_OR_NO),
 )
-SPECIFICITY = {"pvc": 0.965, "af": 0.95}  # among the other windows, most with another arrhythmia
+SPECIFICITY = {"pvc": 0.955, "af": 0.95}  # among the other windows, most with another arrhythmia
 WRISTS_SCORED = 0.27  # of the validation participants' Empatica windows
 OUT_OF_FOLD = BUILD / "screen-out-of-fold.parquet"
 
