@@ -19,7 +19,6 @@ static const float EDGE_FRAMES = 50; /* over which a window's vote fades in and 
 
 /* A path scores each beat's log odds, and a bonus for each interval that suits the heart rate. The bonus is small
  * where the signal is clean, so that an irregular rhythm is never made regular. */
-static const float BEAT_BIAS = 0.0f;
 static const float CLEAN_BONUS = 1.7f;
 static const float NOISY_BONUS = 5.5f;
 static const float RHYTHM_WIDTH = 0.25f;
@@ -29,13 +28,14 @@ static const float EARLY_PENALTY = 1.0f;
 static const float CLEAN_IF_SCORED = 0.5f; /* the logit that a trusted beat needs */
 static const float CLEAN_IF_NOISY = 2.0f;
 static const float TRUSTED_CONFIDENCE = 0.5f;
-static const float PVC_MARGIN = 0.3f;
-static const float PAC_MARGIN = 0.0f;
+static const float PVC_MARGIN = 0.3f; /* a logit over that of a normal beat */
 
 /* The upstroke is exact on a clean pulse, and the votes are steadier in noise. A beat's time lies between them. */
-static const float UPSTROKE_SHARE = 0.3f;
-static const float UPSTROKE_REACH = 4; /* samples of the wave, from the centre of the votes */
-static const float SLOPE_REACH = 7;    /* samples on either side */
+static const float UPSTROKE_SHARE = 0.2f;
+enum {
+    UPSTROKE_REACH = 5, /* samples of the wave, from the centre of the votes */
+    SLOPE_REACH = 7,    /* samples on either side */
+};
 
 static himae_frame *frame_at(himae_beats *beats, int32_t index) {
     return &beats->ring[(uint32_t)index % HIMAE_FRAME_RING];
@@ -66,7 +66,7 @@ static void vote(himae_beats *beats, double begin_s, double end_s, const float *
     float step = (float)(HIMAE_FRAMES / (FRAME_RATE * (end_s - begin_s)));
     int32_t first = nearest(begin), count = nearest((end_s - begin_s) * FRAME_RATE);
     float offset = (float)(first - begin);
-    const float *earlier = wave - (int)SLOPE_REACH, *later = wave + (int)SLOPE_REACH;
+    const float *earlier = wave - SLOPE_REACH, *later = wave + SLOPE_REACH;
     float last_sample = WAVE - SLOPE_REACH - 1.001f;
     for (; beats->covered < first + count; beats->covered++) *frame_at(beats, beats->covered) = (himae_frame){0};
 
@@ -130,7 +130,7 @@ static void search(himae_beats *beats, int32_t index) {
         before = best_before(beats, index, 60 * FRAME_RATE * frame->has_rate / frame->bpm, bonus);
     }
     frame->previous = before.beat;
-    frame->path_score = before.score + logit(beat_probability(frame)) + BEAT_BIAS;
+    frame->path_score = before.score + logit(beat_probability(frame));
     path leader = better(leader_at(beats, index - 1), (path){frame->path_score, index});
     frame->leader = leader.beat;
     frame->leader_score = leader.score;
@@ -158,7 +158,7 @@ static float centre_of_votes(himae_beats *beats, int32_t index) {
 
 /* Near `centre` and, like it, in frames from `index`. NaN if there is none, as after a beat that ejects nothing. */
 static float steepest_upstroke(himae_beats *beats, int32_t index, float centre) {
-    int first = nearest(centre * HIMAE_WAVE_PER_FRAME - UPSTROKE_REACH), last = first + 2 * (int)UPSTROKE_REACH;
+    int first = nearest(centre * HIMAE_WAVE_PER_FRAME - UPSTROKE_REACH), last = first + 2 * UPSTROKE_REACH;
     if (index * (double)HIMAE_WAVE_PER_FRAME + first < 0) return NOT_A_NUMBER;
     if (last >= (beats->covered - index) * HIMAE_WAVE_PER_FRAME) return NOT_A_NUMBER;
     int steepest = first;
@@ -173,7 +173,7 @@ static float steepest_upstroke(himae_beats *beats, int32_t index, float centre) 
 static int kind_of(const himae_frame *frame) {
     float pvc = frame->pvc / frame->weight, pac = frame->pac / frame->weight;
     if (pvc > PVC_MARGIN && pvc > pac) return HIMAE_PVC;
-    return pac > PAC_MARGIN ? HIMAE_PAC : HIMAE_NORMAL;
+    return pac > 0 ? HIMAE_PAC : HIMAE_NORMAL;
 }
 
 static int is_scored(const himae_frame *frame) { return frame->scored >= frame->weight / 2; }

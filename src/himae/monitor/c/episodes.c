@@ -11,7 +11,7 @@ static const float MOST_FOR = 3.0f;
 static const float MOST_AGAINST = 4.0f;
 static const float MOST_AGAINST_AN_EPISODE = 1.0f;
 static const float CERTAIN = 7.0f;
-static const float LENIENCE = 0.0f;
+static const float LENIENCE = 0.5f; /* logits below the threshold that are neutral: it is set for a lone window */
 static const float FIRST_LEVEL = 0.9f;
 
 /* Evidence for a new episode fades while nothing is scored, and an episode ends if that lasts too long. */

@@ -11,7 +11,7 @@
 enum { HEART, STRIDE };
 
 static const float LOWEST_BPM = 25, BIN_WIDTH = 0.03590100f; /* log(240 / 25) / 63 */
-static const float LEAST_CALM_CLEAN = 0.75f, FULLY_CALM_CLEAN = 0.9f;
+static const float LEAST_CALM_CLEAN = 0.8f, FULLY_CALM_CLEAN = 0.92f;
 
 /* The rate drifts. Between calm windows it may also jump anywhere, as in a sudden tachycardia. All are per 10 s. */
 static const float DRIFT = 0.05f;
@@ -35,12 +35,12 @@ enum {
     RUNNERS_HEART = 49,                     /* 145 */
     OCTAVE = 19,
 };
-static const float CALM_STRIDE_FIT = 0.05f, NOISY_STRIDE_FIT = 0.47f;
+static const float CALM_STRIDE_FIT = 0.05f, NOISY_STRIDE_FIT = 0.45f;
 static const float RUNNERS_PULL = 0.8f; /* per squared log ratio of rates */
 static const float LINE_FLOOR = 1.0f, STRONGEST_LINE = 8; /* of the mean over the bins */
 
 /* The network learns a bell around the true rate, and that much of its spread is no doubt. */
-static const float BELL_SD = 0.02f, LEAST_RELATIVE_SD = 0.008f, LARGEST_RELATIVE_SD = 0.2f;
+static const float BELL_SD = 0.023f, LEAST_RELATIVE_SD = 0.008f, LARGEST_RELATIVE_SD = 0.2f;
 
 /* Noise has peaks too. So a rate needs a trace of a pulse in its own window, and plain sightings not long from it:
  * one window that passes the gate, or several noisy ones. The sign of a pulse is the probability of the
