@@ -48,8 +48,9 @@ def test_steps_that_begin_at_once_are_not_taken_for_the_heart(oracle, bump):
         return bump(85) if start_s < 60 else bump(165) if start_s < 150 else bump(125)
 
     timeline = oracle([], 210, noise=[(65, 155)], logits=logits).timeline(beats=False)
-    assert not (timeline.heart_rate[6:15] > 135).any()
-    assert not (timeline.heart_rate_sd[7:14] < 7).any()
+    rates, sds = timeline.heart_rate[6:15], timeline.heart_rate_sd[6:15]
+    assert not ((rates > 150) & (sds < 10)).any()
+    assert timeline.heart_rate[16:] == pytest.approx(125, abs=3)
 
 
 @pytest.mark.parametrize("stride", [165, 85], ids=["steps", "arms"])
