@@ -38,7 +38,7 @@ def test_a_real_wrist_file_gives_thirty_rows(data):
 def test_a_ringing_sensor_and_deep_breathing_are_not_taken_for_arrhythmia(data, name, heart_rate):
     scored = himae.screen(data / "formats" / name).filter(status="ok")
     assert scored["pvc_flag"].sum() + scored["af_flag"].sum() <= 1
-    assert not scored["af_episode"].any()
+    assert scored["af_episode"].sum() == 0
     assert scored["heart_rate"].median() == pytest.approx(heart_rate, abs=6)
 
 
