@@ -25,7 +25,7 @@ STORY = (  # rhythm, seconds, heart rate
     ("sinus", 120, 70),
     ("af", 240, 105),
     ("sinus", 120, 74),
-    ("bigeminy", 60, 72),
+    ("pvc", 60, 72),
 )
 RECORDING, TRUTH, SCORES, BEATS = (
     f"simulated-{name}.csv" for name in ("recording", "truth", "scores", "beats")
@@ -49,7 +49,7 @@ def demo(
 
     claim(folder, _demo_folder(), overwrite)
     rhythms, seconds, heart_rates = zip(*STORY, strict=True)
-    simulation = himae.simulate(seconds, rhythms, rate=RATE, heart_rate=heart_rates, motion=0.08, seed=1)
+    simulation = himae.simulate(seconds, rhythms, rate=RATE, heart_rate=heart_rates, motion=0.08, seed=4)
     write_table(simulation.labels(), folder / TRUTH)
     write_table(_as_a_watch_saves_it(simulation), folder / RECORDING)
 
@@ -64,7 +64,7 @@ def demo(
     )
 
     compared = windows.join(simulation.labels(), "start_s", suffix="_true", maintain_order="left")
-    rows = [*_compare_beats(beats, simulation), *_compare_windows(compared)]
+    rows = [*_compare_beats(beats, simulation, windows), *_compare_windows(compared)]
     print_table(("Simulated", "Found", "True"), rows)
     say(f"Wrote the recording and its tables to {folder}. Open {folder / 'report.html'} to review them.")
 
@@ -96,11 +96,16 @@ def _as_a_watch_saves_it(simulation: "Simulation") -> "pl.DataFrame":
     return pl.DataFrame({"timestamp": stamps, "ppg": counts})
 
 
-def _compare_beats(found: "pl.DataFrame", simulation: "Simulation") -> list[Row]:
-    kinds = list(simulation.beats.kinds)
+def _compare_beats(found: "pl.DataFrame", simulation: "Simulation", windows: "pl.DataFrame") -> list[Row]:
+    """Count the beats, and the PVCs where kinds are told: in scored windows."""
+    import polars as pl
+
+    true = pl.DataFrame({"start_s": simulation.beats.times // 10 * 10, "kind": simulation.beats.kinds})
+    true = true.join(windows.select("start_s", "status"), "start_s")
+    pvcs = len(found.filter(kind="pvc")), len(true.filter(kind="V", status="ok"))
     return [
-        ("Beats", f"{len(found):,}", f"{len(kinds):,}"),
-        ("PVC beats", str(len(found.filter(kind="pvc"))), str(kinds.count("V"))),
+        ("Beats", f"{len(found):,}", f"{len(true):,}"),
+        ("PVC beats in scored windows", str(pvcs[0]), str(pvcs[1])),
     ]
 
 
