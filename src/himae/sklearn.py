@@ -99,7 +99,7 @@ class Embedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator)
         """
         check_is_fitted(self)
         if isinstance(X, np.ma.MaskedArray):
-            X = X.astype(np.float64).filled(np.nan)
+            X = np.ma.filled(X.astype(np.float64), np.nan)
         raw = validate_data(self, X, dtype=np.float64, reset=False)
         if self.conditioning_ == self.model_.config.conditioning:
             return self.model_.embed_raw(raw, self.pooling_)

@@ -44,7 +44,7 @@ def make_blob(model: Model, gate: bool) -> NDArray[np.float32]:
     fingerprint = zlib.crc32(body.tobytes(), gate)
     af = (-1, np.nan) if threshold is None else (config.outputs.index(AF), threshold)
     fields = (len(blob), fingerprint, *own, *borrowed, gate, bool(config.pulse), *af)
-    HEADER.pack_into(blob, 0, MAGIC[model.precision], *fields)
+    HEADER.pack_into(blob.data, 0, MAGIC[model.precision], *fields)
     return blob
 
 

@@ -39,7 +39,7 @@ def build_library(platform: str, precision: Precision, include: Path, library: P
     library.parent.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory() as scratch:
         engine = watch_arguments(Path(scratch), PLATFORMS[platform], precision)
-        ours = [*compiler_options(precision, include), *SOURCES]
+        ours: list[str | Path] = [*compiler_options(precision, include), *SOURCES]
         zig_cc(Path(scratch), *engine, *ours, *_linker_options(platform, library), "-shared", "-o", library)
 
 
