@@ -104,7 +104,7 @@ def ours(store: Store, folder: Path, objective: str) -> float:
 
 if __name__ == "__main__":
     with TemporaryDirectory() as scratch:
-        make_store(f"{scratch}/store", "400000" if DEVICE == "cuda" else "20000")
+        make_store(f"{scratch}/store", "200" if DEVICE == "cuda" else "10", "2000")
         windows = Store.open(Path(scratch, "store"))
         theirs = plain(windows)
         speeds = {name: ours(windows, Path(scratch, name), name) for name in ("masked", "synthetic")}

@@ -17,7 +17,8 @@ TABLES = ("people", "days", "episodes", "hrv")
 
 @pytest.fixture(scope="module")
 def simulation():
-    return himae.simulate([300, 150, 150], ["sinus", "af", "pvc"], rate=25, heart_rate=[62, 100, 70], seed=1)
+    """A person whose PVCs are strong enough to make a pulse."""
+    return himae.simulate([300, 150, 150], ["sinus", "af", "pvc"], rate=25, heart_rate=[62, 100, 70], seed=4)
 
 
 def save(simulation, path, first_s=0, last_s=600, clock=True):

@@ -76,7 +76,6 @@ def test_healthy_people_alone_set_only_the_threshold(table, tmp_path):
         ("af", {"specificity": 0.99}, "too small.*299 scored negative windows"),
         ("af", {"specificity": 0.9, "sensitivity": 0.9}, "one target"),
         ("af", {"specificity": 95}, "between 0 and 1"),
-        ("af=rhythm", {"specificity": 0.8, "positive": "sinus"}, "wrong way round"),
         ("heart_rate", {}, "binary"),
         ("quality", {}, "no head quality"),
     ],
@@ -85,6 +84,12 @@ def test_refusals_name_their_cause_and_write_nothing(store, tmp_path, label, opt
     with pytest.raises(himae.HimaeError, match=cause):
         himae.calibrate(store, label, tmp_path, **options)
     assert not list(tmp_path.iterdir())
+
+
+def test_labels_the_wrong_way_round_are_refused(table, tmp_path):
+    swapped = table.with_columns(pl.col("af").replace({"0": "1", "1": "0"}))
+    with pytest.raises(himae.InputError, match="wrong way round"):
+        himae.calibrate(swapped, "af", tmp_path, specificity=0.8)
 
 
 def test_many_windows_do_not_make_up_for_few_people(table, tmp_path):
